@@ -1,0 +1,91 @@
+// Package gate holds the checks between a chosen tag and its write. Gates only
+// answer: they change nothing, so plan and the controller run the same ones.
+package gate
+
+import (
+	"context"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/registry"
+)
+
+// Outcome is what a gate says of a candidate.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Pass Outcome = iota
+	Skip         // try the next best
+	Hold         // try nothing else
+)
+
+// Answer is a gate's verdict. The zero Answer comes from a gate that is not in use.
+type Answer struct {
+	Outcome Outcome
+	// State is the target's state if this answer is what stops it.
+	State target.State
+	// Reason is a clause in plain words that names the version.
+	Reason string
+	// Again is when the answer may change by itself.
+	Again time.Time
+}
+
+// Candidate is one image that one slot could move to. Facts are read on demand.
+type Candidate interface {
+	Target() *target.Target
+	Slot() target.Slot
+	Tag() string
+	Query() registry.Query
+	Digest(ctx context.Context) (string, error)
+	Image(ctx context.Context) (*registry.Image, error)
+	// FirstSeen is when Skeg first saw the digest.
+	FirstSeen(ctx context.Context) (time.Time, error)
+}
+
+// ImageGate judges candidates, best first, until one passes or is held.
+type ImageGate interface {
+	Name() string
+	Admit(ctx context.Context, c Candidate, now time.Time) (Answer, error)
+}
+
+// Proposal is every move of one target to one tag.
+type Proposal struct {
+	Target *target.Target
+	Tag    string
+	Moves  []target.Move
+}
+
+// UpdateGate passes or holds a proposal.
+type UpdateGate interface {
+	Name() string
+	Allow(ctx context.Context, p Proposal, now time.Time) (Answer, error)
+}
+
+// Keeper is an UpdateGate with records of its own, which follow the decisions
+// that the controller acts on. Calls for one target never overlap.
+type Keeper interface {
+	UpdateGate
+	// Favoured lists the tags that the gate has cleared, to be tried before better ones.
+	Favoured(id target.ID) []string
+	// Keep brings the records in line with a decision. It runs on every pass,
+	// before any write, so it must cost nothing when nothing changed.
+	Keep(s Standing, now time.Time) error
+	// Wrote closes the record of a proposal that was written as this update.
+	Wrote(p Proposal, updateID string, now time.Time) error
+	// Resume clears whatever of the gate's holds the target.
+	Resume(id target.ID, by string, now time.Time) error
+	// Targets lists those with open records, so that ones deleted while Skeg was down are closed.
+	Targets() []target.ID
+}
+
+// Standing is a decision as a Keeper sees it.
+type Standing struct {
+	ID target.ID
+	// Target is nil once the target is gone.
+	Target *target.Target
+	// Reached holds the proposals that came as far as this gate.
+	Reached []Proposal
+	// Wanted reports whether a tag is still an update for some slot, best or not.
+	Wanted func(tag string) bool
+}
