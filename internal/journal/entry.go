@@ -41,6 +41,14 @@ const (
 	Deleted    Action = "deleted"
 )
 
+// Actions lists every action.
+func Actions() []Action {
+	return []Action{
+		Written, Committed, Proposed, Healthy, Applied, Failed, RolledBack, Overtaken, Stalled, Available, Blocked, Held, Paused, Resumed, Edited,
+		Requested, Approved, Rejected, Superseded, Expired, Archived, Deleted,
+	}
+}
+
 // Warning reports whether a person should look.
 func (a Action) Warning() bool {
 	return a == Failed || a == RolledBack || a == Stalled || a == Blocked || a == Held

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -15,12 +16,17 @@ import (
 
 const (
 	entriesBucket = "journal"
-	followBatch   = 500
+	// rowsBucket repeats what the index needs of each entry, so that building it decodes none.
+	rowsBucket  = "journal-rows"
+	followBatch = 500
 )
 
 // Journal appends entries to the store and hands them to readers in order.
 type Journal struct {
 	store *store.Store
+
+	indexMu sync.Mutex
+	index   index
 
 	mu    sync.Mutex
 	grown chan struct{} // closed and replaced when entries are committed
@@ -47,8 +53,14 @@ func (j *Journal) Append(tx *bolt.Tx, e Entry) error {
 	if err != nil {
 		return err
 	}
+	rows, err := tx.CreateBucketIfNotExists([]byte(rowsBucket))
+	if err != nil {
+		return err
+	}
+	rows.FillPercent = 1
 	tx.OnCommit(j.announce)
-	return entries.Put(seqKey(e.Seq), raw)
+	key := seqKey(e.Seq)
+	return errors.Join(entries.Put(key, raw), rows.Put(key, encodeRow(e)))
 }
 
 // Add stores an entry on its own, and returns once it is on disk.
@@ -76,9 +88,9 @@ func (j *Journal) After(seq uint64, limit int) (found []Entry, err error) {
 		}
 		c := entries.Cursor()
 		for key, raw := c.Seek(seqKey(seq + 1)); key != nil && len(found) < limit; key, raw = c.Next() {
-			var e Entry
-			if err := json.Unmarshal(raw, &e); err != nil {
-				return fmt.Errorf("reading journal entry %d: %w", binary.BigEndian.Uint64(key), err)
+			e, err := decode(key, raw)
+			if err != nil {
+				return err
 			}
 			found = append(found, e)
 		}
@@ -118,6 +130,13 @@ func (j *Journal) announce() {
 	defer j.mu.Unlock()
 	close(j.grown)
 	j.grown = make(chan struct{})
+}
+
+func decode(key, raw []byte) (e Entry, err error) {
+	if err := json.Unmarshal(raw, &e); err != nil {
+		return e, fmt.Errorf("reading journal entry %d: %w", binary.BigEndian.Uint64(key), err)
+	}
+	return e, nil
 }
 
 func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }

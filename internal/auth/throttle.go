@@ -1,0 +1,162 @@
+package auth
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/time/rate"
+)
+
+// throttleSize bounds each table of the throttle.
+const throttleSize = 4096
+
+// allowance is how many failures pass at once, and how often one more does.
+type allowance struct {
+	burst int
+	every time.Duration
+}
+
+var (
+	perClient = allowance{10, 6 * time.Second}
+	// perPeer covers all who come through one proxy, or pretend to.
+	perPeer = allowance{100, time.Second}
+)
+
+// client is where a request came from.
+type client struct {
+	peer string
+	// forwarded is what the nearest proxy says. It may be invented.
+	forwarded string
+	agent     string
+}
+
+func clientOf(r *http.Request) client {
+	c := client{peer: r.RemoteAddr, agent: r.UserAgent()}
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err != nil {
+		return c
+	}
+	c.peer = network(peer.Addr())
+	hops := strings.Join(r.Header.Values("X-Forwarded-For"), ",")
+	if last, err := netip.ParseAddr(strings.TrimSpace(hops[strings.LastIndexByte(hops, ',')+1:])); err == nil {
+		c.forwarded = network(last)
+	}
+	return c
+}
+
+// network is an IPv4 address, or the /64 that one IPv6 customer holds.
+func network(address netip.Addr) string {
+	if address = address.Unmap(); address.Is4() {
+		return address.String()
+	}
+	return netip.PrefixFrom(address, 64).Masked().String()
+}
+
+func (c client) address() string {
+	if c.forwarded == "" {
+		return c.peer
+	}
+	return c.forwarded + " via " + c.peer
+}
+
+// throttle limits failed logins by where they come from, never by the account,
+// so a stranger uses up only a stranger's allowance.
+type throttle struct {
+	mu        sync.Mutex
+	strangers *simplelru.LRU[string, *bucket]
+	// known holds those who once gave the right password. Strangers cannot push them out.
+	known *simplelru.LRU[[32]byte, *bucket]
+}
+
+type bucket struct {
+	*rate.Limiter
+	lastGuess [32]byte
+}
+
+func newBucket(a allowance) *bucket {
+	return &bucket{Limiter: rate.NewLimiter(rate.Every(a.every), a.burst)}
+}
+
+func newThrottle() *throttle {
+	return &throttle{strangers: newLRU[string, *bucket](throttleSize), known: newLRU[[32]byte, *bucket](throttleSize)}
+}
+
+func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
+	lru, _ := simplelru.NewLRU[K, V](size, nil) // fails only for a size below 1
+	return lru
+}
+
+// password counts one try, or refuses it. A refusal must not depend on whether
+// the guess was right, or guessing could go on.
+func (t *throttle) password(from client, device string, guess [32]byte, right bool, now time.Time) error {
+	key := sha256.Sum256([]byte(from.address() + "\n" + from.agent))
+	if device != "" {
+		key = sha256.Sum256([]byte(device))
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if device != "" && !t.known.Contains(key) {
+		t.known.Add(key, newBucket(perClient))
+	}
+	var buckets []*bucket
+	if own, ok := t.known.Get(key); ok {
+		buckets = append(buckets, own)
+	} else {
+		peer := t.stranger("peer "+from.peer, perPeer)
+		if err := exhausted(peer, now); err != nil {
+			return err
+		}
+		buckets = append(buckets, t.stranger("client "+from.address(), perClient), peer)
+	}
+	own := buckets[0]
+	if err := exhausted(own, now); err != nil {
+		return err
+	}
+	switch {
+	case right && !t.known.Contains(key):
+		t.known.Add(key, newBucket(perClient))
+	case !right && guess != own.lastGuess: // a sender left with an old password learns nothing by repeating it
+		own.lastGuess = guess
+		for _, b := range buckets {
+			b.AllowN(now, 1)
+		}
+	}
+	return nil
+}
+
+// review admits one question to the API server about an unknown token. Call
+// accepted if the token was good.
+func (t *throttle) review(from client, now time.Time) (accepted func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b := t.stranger("token "+from.address(), perPeer)
+	if err := exhausted(b, now); err != nil {
+		return nil, err
+	}
+	spent := b.ReserveN(now, 1)
+	return func() { spent.CancelAt(now) }, nil
+}
+
+func (t *throttle) stranger(key string, a allowance) *bucket {
+	b, ok := t.strangers.Get(key)
+	if !ok {
+		b = newBucket(a)
+		t.strangers.Add(key, b)
+	}
+	return b
+}
+
+func exhausted(b *bucket, now time.Time) error {
+	missing := 1 - b.TokensAt(now)
+	if missing <= 0 {
+		return nil
+	}
+	wait := time.Duration(missing/float64(b.Limit())+1) * time.Second
+	return &Error{Status: http.StatusTooManyRequests, RetryAfter: wait, Message: fmt.Sprintf("too many failed logins: try again in %s", wait)}
+}
