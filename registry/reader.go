@@ -47,6 +47,7 @@ type Image struct {
 	Digest    string
 	Children  []string   // the per-platform manifests of an index
 	Platforms []Platform // empty if the image does not say
+	Artifact  string     // the type of something that is no container image, such as a Helm chart
 }
 
 // Platform is what a node runs, or an image runs on.

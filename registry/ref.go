@@ -63,7 +63,7 @@ func ParseRef(image string) (Ref, error) {
 	if !hostPattern.MatchString(host) || len(ref.Name) > 255 || !pathPattern.MatchString(path) {
 		return Ref{}, fmt.Errorf("image %q: %q is not a repository name (lower-case letters, digits and . _ - /)", image, ref.Name)
 	}
-	if host == "docker.io" || host == "registry-1.docker.io" {
+	if isDockerHub(host) {
 		host = DockerHub
 	}
 	if host == DockerHub && !strings.Contains(path, "/") {
@@ -71,6 +71,10 @@ func ParseRef(image string) (Ref, error) {
 	}
 	ref.Repository = Repository(host + "/" + path)
 	return ref, nil
+}
+
+func isDockerHub(host string) bool {
+	return host == DockerHub || host == "docker.io" || host == "registry-1.docker.io"
 }
 
 // String is the reference as it stands in a pod.

@@ -1,0 +1,188 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+)
+
+const (
+	inFlight = 64
+	// A request holds its slot for four times the host's usual latency, within these bounds.
+	minLease, maxLease = 100 * time.Millisecond, 2 * time.Second
+	// A 429 without Retry-After doubles the wait within these bounds.
+	minBackoff, maxBackoff = 2 * time.Second, 5 * time.Minute
+	maxRetryAfter          = time.Hour
+)
+
+// HostStatus is how a registry has been answering.
+type HostStatus struct {
+	Host         string
+	Requests     int64
+	LastAnswer   time.Time
+	LastError    string
+	LastErrorAt  time.Time
+	LimitedUntil time.Time
+	// RateLimit and RateRemaining are the pull quota that the host last announced. RateLimit is zero if it never has.
+	RateLimit, RateRemaining int
+}
+
+// host paces the requests to one registry.
+type host struct {
+	client *Client
+	name   string
+	*route
+	challenge shared[*transport.Challenge]
+	// Repositories that hung last time queue apart, so that they delay only each other.
+	slots, hungSlots chan struct{}
+
+	mu      sync.Mutex // guards the rest
+	status  HostStatus
+	latency time.Duration // a moving average
+	backoff time.Duration
+}
+
+func (h *host) init(c *Client, name string) {
+	h.client, h.name, h.status.Host = c, name, name
+	h.route = cmp.Or(c.routes[canonicalHost(name)], c.routes[""])
+	h.slots, h.hungSlots = make(chan struct{}, inFlight), make(chan struct{}, inFlight)
+}
+
+// RoundTrip sends a request that belongs to no repository.
+func (h *host) RoundTrip(req *http.Request) (*http.Response, error) { return h.send(req, h.slots) }
+
+// send waits for a slot, which it holds until the body is closed or the request turns out slow.
+func (h *host) send(req *http.Request, slots chan struct{}) (*http.Response, error) {
+	if req.URL.Scheme != "https" && !h.plainHTTP {
+		return nil, fmt.Errorf("plain HTTP is refused unless REGISTRY_HTTP_HOSTS lists %s", h.name)
+	}
+	select {
+	case slots <- struct{}{}:
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
+	lease, err := h.admit()
+	if err != nil {
+		<-slots
+		return nil, err
+	}
+	expiry := time.AfterFunc(lease, func() { <-slots })
+	ctx, cancel := context.WithTimeout(req.Context(), h.client.timeout)
+	finish := func() {
+		cancel()
+		if expiry.Stop() {
+			<-slots
+		}
+	}
+	start := time.Now()
+	resp, err := h.transport.RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		if ctx.Err() == context.DeadlineExceeded {
+			err = fmt.Errorf("no answer within %s: %w", h.client.timeout, ctx.Err())
+		}
+		finish()
+		if req.Context().Err() != context.Canceled {
+			h.fail("unreachable", err.Error())
+		}
+		return nil, err
+	}
+	resp.Body = closeHook{resp.Body, finish}
+	if err := h.observe(resp, time.Since(start)); err != nil {
+		resp.Body.Close()
+		return nil, err
+	}
+	return resp, nil
+}
+
+type closeHook struct {
+	io.ReadCloser
+	after func()
+}
+
+func (c closeHook) Close() error {
+	defer c.after()
+	return c.ReadCloser.Close()
+}
+
+func (h *host) admit() (lease time.Duration, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Now().Before(h.status.LimitedUntil) {
+		return 0, &RateLimitError{Host: h.name, Until: h.status.LimitedUntil}
+	}
+	h.status.Requests++
+	return min(max(4*h.latency, minLease), maxLease), nil
+}
+
+// observe records an answer, and turns a 429 into an error.
+func (h *host) observe(resp *http.Response, took time.Duration) error {
+	h.client.requests.WithLabelValues(h.name, strconv.Itoa(resp.StatusCode)).Inc()
+	h.mu.Lock()
+	h.status.LastAnswer = time.Now()
+	h.latency += (min(took, maxLease) - h.latency) / 8
+	if limit := quota(resp.Header.Get("Ratelimit-Limit")); limit > 0 {
+		h.status.RateLimit, h.status.RateRemaining = limit, quota(resp.Header.Get("Ratelimit-Remaining"))
+	}
+	h.mu.Unlock()
+	if resp.StatusCode == http.StatusTooManyRequests {
+		err := &RateLimitError{Host: h.name, Until: h.limit(resp.Header.Get("Retry-After"))}
+		h.fail("rate_limited", err.Error())
+		return err
+	}
+	if resp.StatusCode >= 500 {
+		h.fail("server_error", statusText(resp.StatusCode))
+	}
+	return nil
+}
+
+// quota reads Docker Hub's "100;w=21600".
+func quota(header string) int {
+	if header == "" {
+		return 0
+	}
+	count, _, _ := strings.Cut(header, ";")
+	n, _ := strconv.Atoi(count)
+	return n
+}
+
+// limit closes the host after a 429, and returns when it opens again.
+func (h *host) limit(retryAfter string) time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	// Requests that were in flight together count as one refusal.
+	if open := now.Sub(h.status.LimitedUntil); open > 0 {
+		if open > 2*time.Minute {
+			h.backoff = 0
+		}
+		h.backoff = min(max(2*h.backoff, minBackoff), maxBackoff)
+		defer func() {
+			h.client.log.Warn("registry is limiting requests", "registry", h.name, "until", h.status.LimitedUntil)
+		}()
+	}
+	wait := h.backoff
+	if seconds, err := strconv.ParseInt(retryAfter, 10, 64); err == nil {
+		wait = time.Duration(min(max(seconds, 0), int64(maxRetryAfter.Seconds()))) * time.Second
+	} else if date, err := http.ParseTime(retryAfter); err == nil {
+		wait = min(date.Sub(now), maxRetryAfter)
+	}
+	if until := now.Add(max(wait, time.Second)); until.After(h.status.LimitedUntil) {
+		h.status.LimitedUntil = until
+	}
+	return h.status.LimitedUntil
+}
+
+func (h *host) fail(reason, message string) {
+	h.client.failures.WithLabelValues(h.name, reason).Inc()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.status.LastError, h.status.LastErrorAt = message, time.Now()
+}
