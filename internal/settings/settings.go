@@ -35,7 +35,7 @@ type Settings struct {
 	Approvers        []string
 
 	NotifyOnly  bool
-	Paused      bool
+	Paused      bool // with no end; false where only PausedUntil is set
 	PausedUntil time.Time
 	Window      Window // empty is always open
 	MinAge      time.Duration
