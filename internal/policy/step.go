@@ -8,23 +8,22 @@ func (j *judge) asVersion(s *subject) reason {
 		return why
 	}
 	v, run := s.version, j.running.version
+	standing := admitted
 	if run.valid() {
-		if why := j.againstVersion(s); why > unordered {
-			return why
-		} else if limit := j.limit(s); limit != admitted {
-			return limit
-		} else if !j.adrift && v.jumpsFrom(run) {
-			return jumps
-		} else if !j.adrift {
-			return why
+		if standing = j.againstVersion(s); standing > unordered {
+			return standing
 		}
-	} else if why := j.limit(s); why != admitted {
+	}
+	if !j.adrift && v.jumpsFrom(run) {
+		return jumps
+	}
+	if why := j.limit(s); why != admitted {
 		return why
 	}
-	if tier := j.tier(v); tier > 0 && tier > j.firstTier() {
+	if j.adrift && j.tier(v) > 0 && j.tier(v) > j.firstTier() {
 		return lastResort
 	}
-	return admitted
+	return standing
 }
 
 // readable reports whether a tag counts as a version beside the running one.
