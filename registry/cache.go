@@ -128,6 +128,12 @@ func (s *shared[T]) run(f *flight[T], last T, read func(context.Context, T) (T, 
 	}
 }
 
+func (s *shared[T]) last() T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.value
+}
+
 // set records an answer that came with another read.
 func (s *shared[T]) set(value T) {
 	s.mu.Lock()

@@ -34,7 +34,7 @@ type Client struct {
 	log      *slog.Logger
 
 	hosts      *cache[string, host]
-	sessions   *cache[sessionKey, session]
+	sessions   *cache[sessionKey, atomic.Pointer[session]]
 	sessionIDs atomic.Uint64
 	// What was read is filed under its session, so it is seen only with the credential that read it.
 	digests   *cache[contentKey, shared[string]]
@@ -50,6 +50,7 @@ var _ Reader = (*Client)(nil)
 type sessionKey struct {
 	repository Repository
 	login      authn.AuthConfig
+	cloud      string // in place of the login, which changes while the identity stays
 }
 
 type contentKey struct {
@@ -77,7 +78,7 @@ func New(config Config, options Options) (*Client, error) {
 	return &Client{
 		keychain: keychain, routes: routes, timeout: cmp.Or(config.Timeout, 30*time.Second), log: log,
 		hosts:     newCache[string, host](),
-		sessions:  newCache[sessionKey, session](),
+		sessions:  newCache[sessionKey, atomic.Pointer[session]](),
 		digests:   newCache[contentKey, shared[string]](),
 		manifests: newCache[contentKey, shared[*manifest]](),
 		configs:   newCache[contentKey, shared[*imageConfig]](),
@@ -100,11 +101,25 @@ func (c *Client) Hosts() []HostStatus {
 	return all
 }
 
-func (c *Client) session(repository Repository, login authn.AuthConfig) *session {
+func (c *Client) session(repository Repository, with credential) *session {
 	h := c.hosts.at(repository.Host(), func(h *host) { h.init(c, repository.Host()) })
-	return c.sessions.at(sessionKey{repository, login}, func(s *session) {
-		s.client, s.host, s.id, s.repository, s.login = c, h, c.sessionIDs.Add(1), repository, login
-	})
+	key := sessionKey{repository: repository, login: with.login}
+	if with.cloud {
+		key = sessionKey{repository: repository, cloud: with.origin}
+	}
+	for current := c.sessions.at(key, nil); ; {
+		old := current.Load()
+		if old != nil && old.login == with.login {
+			return old
+		}
+		s := &session{client: c, host: h, id: c.sessionIDs.Add(1), repository: repository, login: with.login}
+		if old != nil { // a renewed login keeps what its identity has read
+			s.id, s.tags.value = old.id, old.tags.last()
+		}
+		if current.CompareAndSwap(old, s) {
+			return s
+		}
+	}
 }
 
 // read runs an operation with each of the query's credentials until one is let
@@ -154,7 +169,7 @@ type attempt struct {
 func (c *Client) attempts(repository Repository, list []credential) []attempt {
 	var likely, refused []attempt
 	for _, credential := range list {
-		a := attempt{credential.origin, c.session(repository, credential.login)}
+		a := attempt{credential.origin, c.session(repository, credential)}
 		if a.session.refusedLately() {
 			refused = append(refused, a)
 		} else {

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	// sourceLife is shorter than any cloud's login lasts.
 	sourceLife    = 5 * time.Minute
 	sourceTimeout = 10 * time.Second
 	// After a refusal a source is read again, but no more often than a quarter of the time that it has been failing.
@@ -28,7 +27,7 @@ const (
 type Cloud interface {
 	Name() string
 	Serves(host string) bool
-	// Login returns a login that lasts at least five minutes. Its error must hold no secret.
+	// Login is asked every few minutes, and after a refusal. Its error must hold no secret.
 	Login(ctx context.Context, host string) (authn.AuthConfig, error)
 }
 
@@ -61,6 +60,7 @@ type source struct {
 // keyring is what a source held when it was read.
 type keyring struct {
 	origin  string
+	cloud   bool
 	entries []entry
 	secrets []string // those that a ServiceAccount names
 	problem string
@@ -70,6 +70,7 @@ type keyring struct {
 type credential struct {
 	origin string
 	login  authn.AuthConfig
+	cloud  bool
 }
 
 // credentials are those to try, in order, and what else a person would want to know if none works.
@@ -131,7 +132,7 @@ func (k *keychain) find(ctx context.Context, q Query, afterRefusal bool) (found 
 func (c *credentials) add(ring *keyring, repository Repository) (matched bool) {
 	for _, e := range ring.entries {
 		if e.matches(repository) {
-			c.list, matched = append(c.list, credential{ring.origin, e.login}), true
+			c.list, matched = append(c.list, credential{ring.origin, e.login, ring.cloud}), true
 		}
 	}
 	c.note(ring)
@@ -171,7 +172,7 @@ func (k *keychain) load(ctx context.Context, key sourceKey, afterRefusal bool, r
 				ring.entries, ring.secrets = last.entries, last.secrets
 			}
 		}
-		ring.origin = key.String()
+		ring.origin, ring.cloud = key.String(), key.namespace == ""
 		if ring.problem != "" && (last == nil || last.problem != ring.problem) {
 			k.log.Debug("registry credentials are unusable", "source", ring.origin, "problem", ring.problem)
 		}
