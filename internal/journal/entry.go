@@ -35,6 +35,7 @@ const (
 	Requested  Action = "requested"
 	Approved   Action = "approved" // one vote
 	Rejected   Action = "rejected"
+	Revised    Action = "revised" // its terms changed
 	Superseded Action = "superseded"
 	Expired    Action = "expired"
 	Archived   Action = "archived"
@@ -45,7 +46,7 @@ const (
 func Actions() []Action {
 	return []Action{
 		Written, Committed, Proposed, Healthy, Applied, Failed, RolledBack, Overtaken, Stalled, Available, Blocked, Held, Paused, Resumed, Edited,
-		Requested, Approved, Rejected, Superseded, Expired, Archived, Deleted,
+		Requested, Approved, Rejected, Revised, Superseded, Expired, Archived, Deleted,
 	}
 }
 
