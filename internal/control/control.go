@@ -117,8 +117,8 @@ func require(ctx context.Context, who *auth.Identity, right auth.Right, namespac
 	return err
 }
 
-// window returns the part of a list that an offset and a limit select. A limit of zero is none.
-func window[T any](all []T, p Paging) []T {
+// Window returns the part of a list that an offset and a limit select. A limit of zero is none.
+func Window[T any](all []T, p Paging) []T {
 	all = all[min(max(p.Offset, 0), len(all)):]
 	if p.Limit > 0 {
 		all = all[:min(p.Limit, len(all))]

@@ -57,7 +57,7 @@ func (s *Service) Images(ctx context.Context, who *auth.Identity, search string,
 		}
 	}
 	page := ImagePage{Images: []*Image{}, Total: len(images)}
-	for _, repository := range window(slices.Sorted(maps.Keys(images)), p) {
+	for _, repository := range Window(slices.Sorted(maps.Keys(images)), p) {
 		image := images[repository]
 		slices.Sort(image.Versions)
 		image.Versions = slices.Compact(image.Versions)

@@ -52,7 +52,7 @@ func (q VerdictQuery) apply(report target.Report) Decision {
 		if part := strings.ToLower(q.Tag); part != "" {
 			verdicts = slices.DeleteFunc(slices.Clone(verdicts), func(v policy.Verdict) bool { return !strings.Contains(strings.ToLower(v.Tag), part) })
 		}
-		d.VerdictTotals[i], d.Slots[i].Verdicts = len(verdicts), window(verdicts, q.Paging)
+		d.VerdictTotals[i], d.Slots[i].Verdicts = len(verdicts), Window(verdicts, q.Paging)
 	}
 	return d
 }

@@ -91,7 +91,7 @@ func (s *Service) Targets(ctx context.Context, who *auth.Identity, q TargetQuery
 		return cmp.Or(compare(a, b), cmp.Compare(a.Target.ID, b.Target.ID))
 	})
 	page.Total = len(found)
-	for _, v := range window(found, q.Paging) {
+	for _, v := range Window(found, q.Paging) {
 		page.Views = append(page.Views, *v)
 	}
 	return page, nil

@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/target"
@@ -44,11 +45,17 @@ const (
 
 // Actions lists every action.
 func Actions() []Action {
-	return []Action{
+	return append([]Action{
 		Written, Committed, Proposed, Healthy, Applied, Failed, RolledBack, Overtaken, Stalled, Available, Blocked, Held, Paused, Resumed, Edited,
-		Requested, Approved, Rejected, Revised, Superseded, Expired, Archived, Deleted,
-	}
+	}, approvalActions()...)
 }
+
+func approvalActions() []Action {
+	return []Action{Requested, Approved, Rejected, Revised, Superseded, Expired, Archived, Deleted}
+}
+
+// OfApproval reports whether the action is one that happens to approval requests.
+func (a Action) OfApproval() bool { return slices.Contains(approvalActions(), a) }
 
 // Warning reports whether a person should look.
 func (a Action) Warning() bool {

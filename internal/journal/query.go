@@ -106,13 +106,13 @@ func (x *index) match(q Query) (matches union) {
 	switch {
 	case q.Target != "":
 		takeTarget(q.Target)
-	case search != "" || q.Kinds != nil:
+	case search != "" || len(q.Kinds) > 0:
 		for id := range x.targets {
 			takeTarget(id)
 		}
 	default:
 		for _, namespace := range places(q.Namespaces) {
-			take(namespace, true)
+			take(namespace, q.Kinds == nil)
 		}
 	}
 	return matches

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/skeg-sh/skeg/internal/control"
+	"github.com/skeg-sh/skeg/internal/settings"
+)
+
+// MaxBodyBytes is the size of the largest request that is read.
+const MaxBodyBytes = 64 << 10
+
+// body reads a JSON object. An empty body is an empty object. Unknown fields are
+// ignored, as by Keel, unless they look like a misspelling: "actoin": "reject" must not approve.
+func body[T any](c call) (value T, err error) {
+	raw, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, MaxBodyBytes))
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return value, &control.Error{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the body has over %d bytes", MaxBodyBytes)}
+	} else if err != nil {
+		return value, control.Invalid("reading the body: %v", err)
+	}
+	if raw = bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff"))); len(raw) == 0 {
+		return value, nil
+	}
+	var given map[string]json.RawMessage
+	err = json.Unmarshal(raw, &given)
+	if _, syntax := errors.AsType[*json.SyntaxError](err); syntax {
+		return value, control.Invalid("the body is not JSON in UTF-8: %v", err)
+	} else if err != nil {
+		return value, control.Invalid("the body must be a JSON object")
+	}
+	if err := json.Unmarshal(raw, &value); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return value, control.Invalid("%s must be a text, not a JSON %s", strings.TrimSpace("the value "+wrong.Field), wrong.Value)
+		}
+		return value, control.Invalid("the body cannot be read: %v", err)
+	}
+	return value, misspelt(given, reflect.TypeFor[T]())
+}
+
+func misspelt(given map[string]json.RawMessage, t reflect.Type) error {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	var known []string
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			known = append(known, name)
+		}
+	}
+	for name := range given {
+		if slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
+			continue
+		}
+		if meant, ok := settings.Nearest(strings.TrimSpace(name), known); ok {
+			return control.Invalid("the field %.80q is not known; did you mean %s?", name, meant)
+		}
+	}
+	return nil
+}
+
+// keyword is a word as it is compared.
+func keyword(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
