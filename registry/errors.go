@@ -16,7 +16,7 @@ import (
 type statusError struct {
 	code              int
 	answer            string
-	atLogin           bool
+	spentToken        bool // OAuth2 refuses a refresh token with 400
 	unknownRepository bool
 	dependsOnLogin    bool // another credential might get another answer
 }
@@ -29,8 +29,8 @@ func (e *statusError) Is(target error) bool {
 		return target == ErrDenied
 	case http.StatusNotFound:
 		return target == ErrNotFound
-	case http.StatusBadRequest: // OAuth2's answer to a spent refresh token
-		return target == ErrDenied && e.atLogin
+	case http.StatusBadRequest:
+		return target == ErrDenied && e.spentToken
 	}
 	return false
 }
@@ -57,8 +57,11 @@ func describe(err error) error {
 	switch {
 	case errors.As(err, &limited):
 		return limited
+	case errors.As(err, &certificate):
+		return fmt.Errorf("%w (REGISTRY_CA_FILES adds a private CA)", certificate)
 	case errors.As(err, &answer):
-		status := &statusError{code: answer.StatusCode, answer: statusText(answer.StatusCode), atLogin: atLogin}
+		status := &statusError{code: answer.StatusCode, answer: statusText(answer.StatusCode)}
+		status.spentToken = answer.Request != nil && answer.Request.Method == http.MethodPost
 		if len(answer.Errors) > 0 && errorCode.MatchString(string(answer.Errors[0].Code)) {
 			status.answer += ", " + string(answer.Errors[0].Code)
 			status.unknownRepository = answer.Errors[0].Code == transport.NameUnknownErrorCode
@@ -67,8 +70,6 @@ func describe(err error) error {
 			return fmt.Errorf("logging in: %s", status.answer)
 		}
 		return status
-	case errors.As(err, &certificate):
-		return fmt.Errorf("%w (REGISTRY_CA_FILES adds a private CA)", certificate)
 	case errors.As(err, &tls.RecordHeaderError{}), errors.Is(err, http.ErrSchemeMismatch):
 		return errors.New("the host does not speak TLS (REGISTRY_HTTP_HOSTS allows plain HTTP)")
 	case errors.As(err, &request):

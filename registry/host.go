@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -61,8 +63,8 @@ func (h *host) RoundTrip(req *http.Request) (*http.Response, error) { return h.s
 
 // send waits for a slot, which it holds until the body is closed or the request turns out slow.
 func (h *host) send(req *http.Request, slots chan struct{}) (*http.Response, error) {
-	if req.URL.Scheme != "https" && !h.plainHTTP {
-		return nil, fmt.Errorf("plain HTTP is refused unless REGISTRY_HTTP_HOSTS lists %s", h.name)
+	if err := h.mayVisit(req.URL); err != nil {
+		return nil, err
 	}
 	select {
 	case slots <- struct{}{}:
@@ -101,6 +103,22 @@ func (h *host) send(req *http.Request, slots chan struct{}) (*http.Response, err
 	}
 	return resp, nil
 }
+
+// mayVisit judges where a registry's redirects and challenges lead.
+func (h *host) mayVisit(address *url.URL) error {
+	if address.Scheme != "https" && !h.plainHTTP {
+		return fmt.Errorf("plain HTTP is refused unless REGISTRY_HTTP_HOSTS lists %s", h.name)
+	}
+	if address.Hostname() == hostname(h.name) {
+		return nil
+	}
+	if ip, err := netip.ParseAddr(address.Hostname()); err == nil && !ip.IsGlobalUnicast() {
+		return fmt.Errorf("refused to be sent on to the local address %s", ip)
+	}
+	return nil
+}
+
+func hostname(host string) string { return (&url.URL{Host: host}).Hostname() }
 
 type closeHook struct {
 	io.ReadCloser

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ func (s *session) authorized(ctx context.Context, r request) (*http.Response, er
 	case asked != nil && resp.Request.URL.Host != s.host.name:
 		// A vanity name has redirected to another registry, which has no claim to the credential.
 		discard(resp)
-		if g, err = s.answer(ctx, asked, authn.AuthConfig{}, asked.Parameters["scope"]); err != nil {
+		if g, err = s.answer(ctx, resp.Request.URL.Host, asked, authn.AuthConfig{}, asked.Parameters["scope"]); err != nil {
 			return nil, err
 		}
 		return s.do(ctx, r, resp.Request.URL.String(), g.authorization)
@@ -86,13 +87,13 @@ func (s *session) renew(ctx context.Context, spent *grant) (*grant, error) {
 	return s.grants.keep(ctx, since, time.Now(), func(ctx context.Context, _ *grant) (g *grant, err error) {
 		// A repository's own challenge is forgotten if it fails, in case the host has moved on.
 		if own := s.challenge.Load(); own != nil {
-			if g, err = s.answer(ctx, own, s.login, cmp.Or(own.Parameters["scope"], s.scope())); err != nil {
+			if g, err = s.answer(ctx, s.host.name, own, s.login, cmp.Or(own.Parameters["scope"], s.scope())); err != nil {
 				s.challenge.Store(nil)
 			}
 		} else if usual, pingErr := s.host.ping(ctx); pingErr != nil {
 			return nil, pingErr
 		} else {
-			g, err = s.answer(ctx, usual, s.login, s.scope())
+			g, err = s.answer(ctx, s.host.name, usual, s.login, s.scope())
 		}
 		if err == nil {
 			s.grant.Store(g)
@@ -101,14 +102,18 @@ func (s *session) renew(ctx context.Context, spent *grant) (*grant, error) {
 	})
 }
 
-// answer meets a challenge with a login.
-func (s *session) answer(ctx context.Context, challenge *transport.Challenge, login authn.AuthConfig, scope string) (*grant, error) {
+// answer meets a host's challenge with a login.
+func (s *session) answer(ctx context.Context, asker string, challenge *transport.Challenge, login authn.AuthConfig, scope string) (*grant, error) {
 	g, life := &grant{challenge: challenge}, challengeLife
 	switch {
 	case login.RegistryToken != "":
 		g.authorization = "Bearer " + login.RegistryToken
 	case isBearer(challenge):
-		registry, err := s.host.registry()
+		// The library refuses a token server on a private address, even on another port of the registry's own.
+		if realm, err := url.Parse(challenge.Parameters["realm"]); err == nil && realm.Hostname() == hostname(asker) {
+			asker = realm.Host
+		}
+		registry, err := name.NewRegistry(asker)
 		if err != nil {
 			return nil, err
 		}

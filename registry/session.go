@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -124,18 +123,13 @@ func (s *session) do(ctx context.Context, r request, address, authorization stri
 	return (&http.Client{Transport: s, CheckRedirect: checkRedirect}).Do(req)
 }
 
-// checkRedirect keeps a login with its registry, and a registry from steering Skeg to the node's own services.
+// checkRedirect keeps a login from every other host and port.
 func checkRedirect(req *http.Request, via []*http.Request) error {
-	origin := via[0].URL
 	if len(via) >= 10 {
 		return errors.New("stopped after 10 redirects")
 	}
-	if req.URL.Host != origin.Host {
+	if req.URL.Host != via[0].URL.Host {
 		req.Header.Del("Authorization")
-	}
-	ip, err := netip.ParseAddr(req.URL.Hostname())
-	if err == nil && req.URL.Hostname() != origin.Hostname() && !ip.IsGlobalUnicast() {
-		return fmt.Errorf("refused a redirect to the local address %s", ip)
 	}
 	return nil
 }
