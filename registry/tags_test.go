@@ -37,8 +37,10 @@ func TestEveryChangeToAPagedListIsSeen(t *testing.T) {
 	}
 	first := check(30)
 	f.SetPageSize(7)
-	if check(30) != first || check(30) != first {
-		t.Error("the same tags came back as another pointer")
+	for range 2 {
+		if check(30) != first {
+			t.Error("the same tags came back as another pointer")
+		}
 	}
 	f.SetPageSize(10)
 	check(30)
@@ -103,7 +105,7 @@ func TestPartialListIsAnError(t *testing.T) {
 		"not a tag list": func(w http.ResponseWriter, _ int) { fmt.Fprint(w, "<html>Sign in</html>") },
 		"is not a tag":   func(w http.ResponseWriter, _ int) { fmt.Fprint(w, `{"errors":[]}`) },
 		"in a loop":      func(w http.ResponseWriter, _ int) { writeTags(w, "same") },
-		"go round":       func(w http.ResponseWriter, page int) { w.Header().Set("Link", "<?page=1>"); writeTags(w, "again") },
+		"go round":       func(w http.ResponseWriter, _ int) { w.Header().Set("Link", "<?page=1>"); writeTags(w, "again") },
 		"2500 pages":     func(w http.ResponseWriter, page int) { writeTags(w, strconv.Itoa(page)) },
 		"250000 tags":    func(w http.ResponseWriter, _ int) { writeTags(w, slices.Repeat([]string{"a"}, maxTags)...) },
 		"32 MiB":         func(w http.ResponseWriter, _ int) { _, _ = w.Write(make([]byte, maxPageBytes+1)) },

@@ -188,9 +188,10 @@ func (s *Subscriber) subscribe(ctx context.Context, subscription string) error {
 	// The topic usually exists, and then the right to create it is not needed.
 	_, topicErr := s.send(ctx, http.MethodPut, topic, call{})
 	answer, err := s.send(ctx, http.MethodPut, subscription, call{Topic: topic, AckDeadline: 30})
-	if answer.status == http.StatusNotFound {
+	switch answer.status {
+	case http.StatusNotFound:
 		return errors.Join(topicErr, err)
-	} else if answer.status == http.StatusConflict {
+	case http.StatusConflict:
 		return nil
 	}
 	return err
