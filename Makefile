@@ -1,0 +1,61 @@
+export CGO_ENABLED := 0
+
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+REVISION  ?= $(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
+DATE      ?= $(shell date -u +%Y-%m-%dT%H:%M:%SZ)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+STAMP     := -X main.version=$(VERSION) -X main.revision=$(REVISION) -X main.buildDate=$(DATE)
+
+# The tests that start Skeg take this binary. Go's test cache cannot see it change, hence -count=1.
+WITH_SKEG := SKEG_BINARY=$(CURDIR)/bin/skeg
+
+.PHONY: build release test test-browser lint demo dist bench soak soak-race clean
+
+build:
+	go build -ldflags '$(STAMP)' -o bin/skeg ./cmd/skeg
+
+# The binary that ships, for $GOOS and $GOARCH.
+OUT ?= bin/skeg
+release:
+	go build -trimpath -ldflags '-s -w $(STAMP)' -o $(OUT) ./cmd/skeg
+
+test: build
+	$(WITH_SKEG) go test -count=1 ./... $(ARGS)
+
+test-browser: build
+	$(WITH_SKEG) go test -count=1 -tags browser ./ui/... $(ARGS)
+
+lint:
+	go mod tidy -diff
+	go vet -tags browser,bench,soak ./...
+	"$$(go run ./internal/sandbox/linter)" run ./...
+
+demo: build
+	go build -o bin/demo ./internal/demo
+	$(WITH_SKEG) exec bin/demo
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=skeg-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(MAKE) --no-print-directory release OUT=dist/$$name/skeg; \
+		cp -R README.md CHANGELOG.md docs chart dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
+
+# PEER=path runs another Keel-compatible binary through the same work.
+bench: build
+	$(WITH_SKEG) PEER=$(abspath $(PEER)) go test -count=1 -v -timeout 0 -tags bench ./internal/bench $(ARGS)
+
+soak: build
+	$(WITH_SKEG) go test -count=1 -v -timeout 0 -tags soak ./internal/soak $(ARGS)
+
+# A short soak of a binary with the race detector, which alone needs cgo.
+soak-race:
+	CGO_ENABLED=1 go build -race -o bin/skeg-race ./cmd/skeg
+	SKEG_BINARY=$(CURDIR)/bin/skeg-race go test -count=1 -v -short -tags soak ./internal/soak $(ARGS)
+
+clean:
+	rm -rf bin dist
