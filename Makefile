@@ -23,7 +23,7 @@ test: build
 	$(WITH_SKEG) go test -count=1 ./... $(ARGS)
 
 test-browser: build
-	$(WITH_SKEG) go test -count=1 -tags browser ./ui/... $(ARGS)
+	$(WITH_SKEG) go test -count=1 -tags browser -run TestBrowser ./internal/e2e $(ARGS)
 
 lint:
 	go mod tidy -diff
@@ -32,7 +32,7 @@ lint:
 
 demo: build
 	go build -o bin/demo ./internal/demo
-	$(WITH_SKEG) exec bin/demo
+	$(WITH_SKEG) exec bin/demo $(ARGS)
 
 dist:
 	rm -rf dist

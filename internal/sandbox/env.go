@@ -193,11 +193,9 @@ func (e *Env) Vote(action, identifier, voter string) {
 
 func (e *Env) wantOK(resp Response, err error) []byte {
 	e.T.Helper()
+	body, err := Accepted(resp, err)
 	e.Check(err)
-	if resp.Status != http.StatusOK {
-		e.T.Fatalf("skeg answered %d: %s", resp.Status, resp.Body)
-	}
-	return resp.Body
+	return body
 }
 
 // Try runs a tool as the cluster's administrator, and returns its standard

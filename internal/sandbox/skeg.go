@@ -47,6 +47,14 @@ type Response struct {
 	Body   []byte
 }
 
+// Accepted returns the body of a call's answer, or an error unless its status is 200.
+func Accepted(resp Response, err error) ([]byte, error) {
+	if err == nil && resp.Status != http.StatusOK {
+		err = fmt.Errorf("skeg answered %d: %s", resp.Status, resp.Body)
+	}
+	return resp.Body, err
+}
+
 // NewSkeg prepares an installation that trusts the registry and may do everything in the cluster.
 func (c *Cluster) NewSkeg(ctx context.Context, registry *fakeregistry.Registry) (s *Skeg, err error) {
 	s = &Skeg{

@@ -159,14 +159,16 @@ func (e *Env) RunPods() *Kubelet {
 // WantAvailable waits until a Deployment has rolled out whole.
 func (e *Env) WantAvailable(name string) {
 	e.T.Helper()
-	e.Eventually(func() error {
-		d := e.Deployment(name)
-		s, want := d.Status, *d.Spec.Replicas
-		if s.ObservedGeneration < d.Generation || s.UpdatedReplicas != want || s.Replicas != want || s.AvailableReplicas != want {
-			return fmt.Errorf("%s has not rolled out: %+v", name, s)
-		}
-		return nil
-	})
+	e.Eventually(func() error { return RolledOut(e.Deployment(name)) })
+}
+
+// RolledOut returns an error unless all of a Deployment's pods are new and available.
+func RolledOut(d *appsv1.Deployment) error {
+	s, want := d.Status, *d.Spec.Replicas
+	if s.ObservedGeneration < d.Generation || s.UpdatedReplicas != want || s.Replicas != want || s.AvailableReplicas != want {
+		return fmt.Errorf("%s has not rolled out: %+v", d.Name, s)
+	}
+	return nil
 }
 
 // InstallCRD adds a namespaced kind with no schema and a status subresource, for
