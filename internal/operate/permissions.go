@@ -42,8 +42,10 @@ func (f Features) inWatchedNamespaces() []need {
 	if f.HelmRecords != "" {
 		needs = append(needs,
 			need{"list watch create update delete", f.HelmRecords, "keep Helm's release records"},
-			need{"get patch", "configmaps secrets services serviceaccounts", "upgrade Helm releases"},
-			need{"get create delete", "jobs.batch pods configmaps secrets serviceaccounts", "run Helm hooks"},
+			need{"patch", `configmaps secrets services serviceaccounts persistentvolumeclaims ingresses.networking.k8s.io
+				networkpolicies.networking.k8s.io horizontalpodautoscalers.autoscaling poddisruptionbudgets.policy`, "upgrade Helm releases"},
+			need{"create delete", "configmaps secrets serviceaccounts", "run Helm hooks"},
+			need{"get watch create delete", "jobs.batch pods", "run Helm hooks"},
 		)
 	}
 	if f.GitWriteBack {

@@ -13,9 +13,13 @@
 - apiGroups: [""]
   resources: [{{ ternary "configmaps" "secrets" (hasPrefix "configmap" (lower (default "" .Values.helmProvider.helmDriver))) }}]
   verbs: [list, watch, create, update, delete]
-- {apiGroups: [""], resources: [configmaps, secrets, services, serviceaccounts], verbs: [get, patch]}
-- {apiGroups: [""], resources: [pods, configmaps, secrets, serviceaccounts], verbs: [get, create, delete]}
-- {apiGroups: [batch], resources: [jobs], verbs: [get, create, delete]}
+- {apiGroups: [""], resources: [configmaps, secrets, services, serviceaccounts, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [patch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [patch]}
+- {apiGroups: [""], resources: [configmaps, secrets, serviceaccounts], verbs: [create, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [get, watch, create]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, watch, create, delete]}
 {{- end }}
 {{- if .Values.gitWriteBack.enabled }}
 {{ include "skeg.gitRules" . }}
