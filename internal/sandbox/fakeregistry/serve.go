@@ -65,7 +65,8 @@ func (r *Registry) answer(c call) (status int, body []byte) {
 	case c.kind == "blobs/uploads":
 		return r.upload(c)
 	case c.kind == "manifests" && c.Method == http.MethodPut:
-		return r.putManifest(c)
+		r.putManifest(c)
+		return http.StatusCreated, nil
 	case !c.reads():
 		return refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")
 	case r.repositories[c.repo] == nil:
@@ -195,7 +196,7 @@ func (r *Registry) upload(c call) (int, []byte) {
 	return http.StatusCreated, nil
 }
 
-func (r *Registry) putManifest(c call) (int, []byte) {
+func (r *Registry) putManifest(c call) {
 	stored := r.store(c.Header.Get("Content-Type"), c.body)
 	into := r.repository(c.repo)
 	into.manifests[stored.Digest] = stored.MediaType
@@ -203,7 +204,6 @@ func (r *Registry) putManifest(c call) (int, []byte) {
 		into.tag(c.ref, stored.Digest)
 	}
 	c.header.Set("Docker-Content-Digest", stored.Digest)
-	return http.StatusCreated, nil
 }
 
 func refuse(status int, code string) (int, []byte) {
