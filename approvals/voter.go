@@ -51,11 +51,9 @@ func (v Voter) linked(other Voter) Voter {
 	return v
 }
 
-// has ignores letter case, and the @ with which people write a Slack handle.
 func has(names []string, name string) bool {
-	bare := func(s string) string { return strings.TrimPrefix(strings.TrimSpace(s), "@") }
-	name = bare(name)
-	return name != "" && slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(bare(n), name) })
+	name = strings.TrimSpace(name)
+	return name != "" && slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }
 
 // admitted returns the votes that count under an approvers setting.
