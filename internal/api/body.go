@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/skeg-sh/skeg/internal/control"
 	"github.com/skeg-sh/skeg/internal/settings"
@@ -30,12 +31,13 @@ func body[T any](c call) (value T, err error) {
 	if raw = bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff"))); len(raw) == 0 {
 		return value, nil
 	}
-	var given map[string]json.RawMessage
-	err = json.Unmarshal(raw, &given)
-	if _, syntax := errors.AsType[*json.SyntaxError](err); syntax {
-		return value, control.Invalid("the body is not JSON in UTF-8: %v", err)
-	} else if err != nil {
-		return value, control.Invalid("the body must be a JSON object")
+	// The decoder would turn the bytes of another encoding into one sign, and two names into one voter.
+	if !utf8.Valid(raw) {
+		return value, control.Invalid("the body is not in UTF-8")
+	}
+	given, err := fieldNames(raw)
+	if err != nil {
+		return value, err
 	}
 	if err := json.Unmarshal(raw, &value); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -46,7 +48,27 @@ func body[T any](c call) (value T, err error) {
 	return value, misspelt(given, reflect.TypeFor[T]())
 }
 
-func misspelt(given map[string]json.RawMessage, t reflect.Type) error {
+// fieldNames lists an object's fields in lower case. It refuses a repeat, of which the decoder would keep the last.
+func fieldNames(raw []byte) (map[string]bool, error) {
+	var skipped json.RawMessage
+	if err := json.Unmarshal(raw, &skipped); err != nil {
+		return nil, control.Invalid("the body is not JSON: %v", err)
+	} else if raw[0] != '{' {
+		return nil, control.Invalid("the body must be a JSON object")
+	}
+	names, decoder := map[string]bool{}, json.NewDecoder(bytes.NewReader(raw))
+	for _, err := decoder.Token(); err == nil && decoder.More(); err = decoder.Decode(&skipped) {
+		token, _ := decoder.Token() // the object is valid
+		name := strings.ToLower(fmt.Sprint(token))
+		if names[name] {
+			return nil, control.Invalid("the field %.80q is given twice", name)
+		}
+		names[name] = true
+	}
+	return names, nil
+}
+
+func misspelt(given map[string]bool, t reflect.Type) error {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}

@@ -3,6 +3,7 @@ package auth
 import (
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -26,6 +27,9 @@ var (
 	perClient = allowance{10, 6 * time.Second}
 	// perPeer covers all who come through one proxy, or pretend to.
 	perPeer = allowance{100, time.Second}
+	// Tokens cannot be guessed, so their allowances only spare the API server.
+	tokensPerClient = allowance{100, time.Second}
+	tokensPerPeer   = allowance{1000, 50 * time.Millisecond}
 )
 
 // client is where a request came from.
@@ -68,8 +72,9 @@ func (c client) address() string {
 // throttle limits failed logins by where they come from, never by the account,
 // so a stranger uses up only a stranger's allowance.
 type throttle struct {
-	mu        sync.Mutex
-	strangers *simplelru.LRU[string, *bucket]
+	mu sync.Mutex
+	// guessers and bearers are apart, so that a flood of tokens cannot push out the count of guesses.
+	guessers, bearers *simplelru.LRU[string, *bucket]
 	// known holds those who once gave the right password. Strangers cannot push them out.
 	known *simplelru.LRU[[32]byte, *bucket]
 }
@@ -84,7 +89,10 @@ func newBucket(a allowance) *bucket {
 }
 
 func newThrottle() *throttle {
-	return &throttle{strangers: newLRU[string, *bucket](throttleSize), known: newLRU[[32]byte, *bucket](throttleSize)}
+	return &throttle{
+		guessers: newLRU[string, *bucket](throttleSize), bearers: newLRU[string, *bucket](throttleSize),
+		known: newLRU[[32]byte, *bucket](throttleSize),
+	}
 }
 
 func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
@@ -104,25 +112,19 @@ func (t *throttle) password(from client, device string, guess [32]byte, right bo
 	if device != "" && !t.known.Contains(key) {
 		t.known.Add(key, newBucket(perClient))
 	}
-	var buckets []*bucket
-	if own, ok := t.known.Get(key); ok {
-		buckets = append(buckets, own)
-	} else {
-		peer := t.stranger("peer "+from.peer, perPeer)
-		if err := exhausted(peer, now); err != nil {
-			return err
-		}
-		buckets = append(buckets, t.stranger("client "+from.address(), perClient), peer)
+	own, known := t.known.Get(key)
+	buckets := []*bucket{own}
+	if !known {
+		buckets = strangers(t.guessers, from, perClient, perPeer)
 	}
-	own := buckets[0]
-	if err := exhausted(own, now); err != nil {
+	if err := exhausted(buckets, now); err != nil {
 		return err
 	}
 	switch {
-	case right && !t.known.Contains(key):
+	case right && !known:
 		t.known.Add(key, newBucket(perClient))
-	case !right && guess != own.lastGuess: // a sender left with an old password learns nothing by repeating it
-		own.lastGuess = guess
+	case !right && guess != buckets[0].lastGuess: // a sender left with an old password learns nothing by repeating it
+		buckets[0].lastGuess = guess
 		for _, b := range buckets {
 			b.AllowN(now, 1)
 		}
@@ -135,28 +137,33 @@ func (t *throttle) password(from client, device string, guess [32]byte, right bo
 func (t *throttle) review(from client, now time.Time) (accepted func(), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	b := t.stranger("token "+from.address(), perPeer)
-	if err := exhausted(b, now); err != nil {
+	buckets := strangers(t.bearers, from, tokensPerClient, tokensPerPeer)
+	if err := exhausted(buckets, now); err != nil {
 		return nil, err
 	}
-	spent := b.ReserveN(now, 1)
-	return func() { spent.CancelAt(now) }, nil
+	own, peer := buckets[0].ReserveN(now, 1), buckets[1].ReserveN(now, 1)
+	return func() { own.CancelAt(now); peer.CancelAt(now) }, nil
 }
 
-func (t *throttle) stranger(key string, a allowance) *bucket {
-	b, ok := t.strangers.Get(key)
-	if !ok {
-		b = newBucket(a)
-		t.strangers.Add(key, b)
+// strangers returns the buckets of a client and of its peer.
+func strangers(table *simplelru.LRU[string, *bucket], from client, own, peer allowance) []*bucket {
+	get := func(key string, a allowance) *bucket {
+		b, ok := table.Get(key)
+		if !ok {
+			b = newBucket(a)
+			table.Add(key, b)
+		}
+		return b
 	}
-	return b
+	return []*bucket{get("client "+from.address(), own), get("peer "+from.peer, peer)}
 }
 
-func exhausted(b *bucket, now time.Time) error {
-	missing := 1 - b.TokensAt(now)
-	if missing <= 0 {
-		return nil
+func exhausted(buckets []*bucket, now time.Time) error {
+	for _, b := range buckets {
+		if missing := 1 - b.TokensAt(now); missing > 0 {
+			wait := time.Duration(math.Ceil(missing/float64(b.Limit()))) * time.Second
+			return &Error{Status: http.StatusTooManyRequests, RetryAfter: wait, Message: fmt.Sprintf("too many failed logins: try again in %s", wait)}
+		}
 	}
-	wait := time.Duration(missing/float64(b.Limit())+1) * time.Second
-	return &Error{Status: http.StatusTooManyRequests, RetryAfter: wait, Message: fmt.Sprintf("too many failed logins: try again in %s", wait)}
+	return nil
 }

@@ -16,10 +16,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-const (
-	keyPrefix     = "keel.sh/"
-	maxValueBytes = 4096
-)
+const maxValueBytes = 4096
 
 // Edit maps settings, named without keel.sh/, to new values. An empty value removes one, and the rest stay.
 type Edit map[string]string
@@ -36,8 +33,8 @@ func EditableKeys() []string {
 // spells reports whether a label or annotation is the setting, in any of its spellings.
 func spells(name, key string) bool {
 	name = strings.ToLower(strings.TrimSpace(name))
-	return name == strings.ToLower(keyPrefix+key) ||
-		key == "policy" && name == "keel.observer/policy" || key == "matchTag" && name == keyPrefix+"match-tag"
+	return name == strings.ToLower(settings.Prefix+key) ||
+		key == "policy" && name == "keel.observer/policy" || key == "matchTag" && name == settings.Prefix+"match-tag"
 }
 
 // Written returns the editable settings as they stand on a workload.
@@ -56,7 +53,7 @@ func Written(t *target.Target) Edit {
 }
 
 func lookUp(from map[string]string, key string) string {
-	value := from[keyPrefix+key]
+	value := from[settings.Prefix+key]
 	for name := range from {
 		if value == "" && spells(name, key) {
 			value = from[name]
@@ -68,7 +65,9 @@ func lookUp(from map[string]string, key string) string {
 func (e Edit) clean() (Edit, error) {
 	keys, clean := EditableKeys(), Edit{}
 	for name, value := range e {
-		i := slices.IndexFunc(keys, func(key string) bool { return spells(name, key) || spells(keyPrefix+strings.TrimSpace(name), key) })
+		i := slices.IndexFunc(keys, func(key string) bool {
+			return spells(name, key) || spells(settings.Prefix+strings.TrimSpace(name), key)
+		})
 		if i < 0 {
 			return nil, Invalid("%.80q cannot be edited here: use %s", name, strings.Join(keys, ", "))
 		}
@@ -87,6 +86,10 @@ func (e Edit) clean() (Edit, error) {
 		case "pollSchedule":
 			if _, err := time.ParseDuration(value); err == nil {
 				value = "@every " + value
+			}
+			// The parser minds a bad one only while the target polls.
+			if _, err := settings.ParseSchedule(value); err != nil && value != "" {
+				return nil, Invalid("the schedule is %.80q: %v", value, err)
 			}
 		}
 		clean[key] = value
@@ -140,8 +143,8 @@ func (s *Service) draft(ctx context.Context, who *auth.Identity, name string, ed
 			}
 		}
 		value := edit[key]
-		if d.annotations[keyPrefix+key] = value; value != "" {
-			after.Annotations[keyPrefix+key] = value
+		if d.annotations[settings.Prefix+key] = value; value != "" {
+			after.Annotations[settings.Prefix+key] = value
 		}
 		if value != written[key] {
 			d.changes = append(d.changes, fmt.Sprintf("%s from %s to %s", key, cmp.Or(written[key], "unset"), cmp.Or(value, "unset")))

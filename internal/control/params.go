@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,6 +94,9 @@ func (p *Params) Bool(name string) *bool {
 	return &value
 }
 
+// unescapedZone is an offset whose + arrived as a space.
+var unescapedZone = regexp.MustCompile(`(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$`)
+
 // moment reads a time, a date in UTC (with intoDay added), or how long ago.
 func (p *Params) moment(name string, intoDay time.Duration) time.Time {
 	text := p.Text(name)
@@ -102,8 +106,7 @@ func (p *Params) moment(name string, intoDay time.Duration) time.Time {
 	if day, err := time.Parse(time.DateOnly, text); err == nil {
 		return day.Add(intoDay)
 	}
-	// The + of a zone arrives as a space unless it was escaped.
-	if t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(text, " ", "+"))); err == nil {
+	if t, err := settings.ParseTime(unescapedZone.ReplaceAllString(text, "$1+$2")); err == nil {
 		return t
 	}
 	ago, err := settings.ParseDuration(text)

@@ -101,7 +101,11 @@ func (s *Service) Find(ctx context.Context, who *auth.Identity, name string) (ta
 	if err != nil {
 		return target.View{}, err
 	}
-	missing := &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no target %.200q", name), Nearest: nearest(name, views)}
+	ids := make([]string, len(views))
+	for i, v := range views {
+		ids[i] = string(v.Target.ID)
+	}
+	missing := &Error{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no target %.200q", name), Nearest: Nearest(name, ids)}
 	if missing.Nearest != "" {
 		missing.Message += fmt.Sprintf("; did you mean %s?", missing.Nearest)
 	} else if _, err := target.ParseID(name); err != nil {
@@ -110,14 +114,10 @@ func (s *Service) Find(ctx context.Context, who *auth.Identity, name string) (ta
 	return target.View{}, missing
 }
 
-// nearest prefers an id that ends as typed, then a near spelling, then a namesake.
-func nearest(name string, views []target.View) target.ID {
+// Nearest is the id that was likely meant: one that ends as typed, then a near spelling, then a namesake.
+func Nearest(name string, ids []string) target.ID {
 	if name == "" || len(name) > maxParamBytes {
 		return ""
-	}
-	ids := make([]string, len(views))
-	for i, v := range views {
-		ids[i] = string(v.Target.ID)
 	}
 	ending := func(end string) string {
 		if i := slices.IndexFunc(ids, func(id string) bool { return strings.HasSuffix(id, "/"+end) }); i >= 0 {
@@ -177,10 +177,8 @@ func ParseUntil(text string) (time.Time, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return time.Time{}, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
-			return t, nil
-		}
+	if t, err := settings.ParseTime(text); err == nil {
+		return t, nil
 	}
 	d, err := settings.ParseDuration(text)
 	if err != nil {
