@@ -9,9 +9,6 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-// Revised is the journal's action for a request whose terms changed while it was open.
-const Revised journal.Action = "revised"
-
 // maxRest bounds the time between a request's expiry and the next asking.
 const maxRest = time.Hour
 

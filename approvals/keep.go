@@ -98,7 +98,7 @@ func (b *book) follow(r *Request, s *standing) {
 		r.VotesRequired = t.Settings.Approvals
 		r.count()
 		news = append(news, "it has "+tally(len(r.Votes), r.VotesRequired))
-		b.note(r, journal.Entry{Action: Revised, Message: fmt.Sprintf("The request for %s changed: %s", r.Tag, strings.Join(news, "; "))})
+		b.note(r, journal.Entry{Action: journal.Revised, Message: fmt.Sprintf("The request for %s changed: %s", r.Tag, strings.Join(news, "; "))})
 	}
 }
 

@@ -134,7 +134,7 @@ func (b *book) vote(r *Request, ballot Ballot) error {
 	case !repeat:
 		entry.Action, entry.Message = journal.Approved, fmt.Sprintf("%s approved %s (%s)", voter, target.Describe(r.Moves), progress)
 	case len(votes) < len(r.Votes):
-		entry.Action, entry.Message = Revised, fmt.Sprintf("%s had approved %s under several names, which now count once (%s)", voter, r.Tag, progress)
+		entry.Action, entry.Message = journal.Revised, fmt.Sprintf("%s had approved %s under several names, which now count once (%s)", voter, r.Tag, progress)
 	case slices.EqualFunc(votes, r.Votes, func(a, b Vote) bool { return len(a.Voter.Aliases) == len(b.Voter.Aliases) }):
 		return nil
 	}

@@ -37,6 +37,8 @@ type Config struct {
 	API      outbound.SlackConfig
 	AppToken string `env:"SLACK_APP_TOKEN"`
 	Channel  string `env:"SLACK_APPROVALS_CHANNEL" envDefault:"general"`
+	// PublicURL is the dashboard's address, to which messages link.
+	PublicURL string `env:"PUBLIC_URL"`
 }
 
 // Options are what the bot works with.

@@ -49,7 +49,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{Server: fakeslack.New(t), t: t, logFile: filepath.Join(t.TempDir(), "log"), stop: func() {}}
 	r.AddUser(first, fakeslack.User{Email: "first@example.com", Groups: []string{"sre"}})
 	r.AddUser(second, fakeslack.User{Email: "second@example.com"})
-	r.config = Config{API: outbound.SlackConfig{BotToken: fakeslack.BotToken, APIURL: r.URL}, AppToken: fakeslack.AppToken, Channel: "#" + room}
+	r.config = Config{API: outbound.SlackConfig{BotToken: fakeslack.BotToken, APIURL: r.URL}, AppToken: fakeslack.AppToken, Channel: "#" + room, PublicURL: "https://skeg.example.com/"}
 	log, err := os.Create(r.logFile)
 	r.check(err)
 	r.Log = slog.New(slog.NewTextHandler(log, nil))
@@ -137,7 +137,7 @@ func TestOneMessageFollowsARequestToItsResult(t *testing.T) {
 	p, m := r.pending(settings.Settings{Approvals: 2, ReleaseNotes: "https://example.com/notes?a=1&b=2"})
 	r.AwaitMessage(cart, "`RC-0` → `RC-1`", p.Moves[0].Digest, "<https://example.com/notes?a=1&amp;b=2>", "0 of 2", "Deadline: <!date^")
 	r.Click(first, m, approveAction)
-	r.AwaitMessage("1 of 2", "<@"+first+">")
+	r.AwaitMessage("1 of 2", "<@"+first+">", "<https://skeg.example.com/targets/deployment/shop/cart|Dashboard>")
 
 	r.stop()
 	r.voteElsewhere("reviewer", "looks right")

@@ -61,7 +61,7 @@ func (b *Bot) show(ctx context.Context, c *card, limiter *rate.Limiter) (fate, e
 		c.TS, c.Shown = "", ""
 		return again, nil
 	}
-	summary, blocks := render(c, r)
+	summary, blocks := render(c, r, b.config.PublicURL)
 	content, err := json.Marshal(blocks)
 	if err != nil {
 		return again, err

@@ -36,7 +36,7 @@ var (
 
 // render draws a request, or with none, says that it was deleted. Markup is used
 // only for text that is Skeg's own or has a checked form.
-func render(c *card, r *approvals.Request) (summary string, blocks []slack.Block) {
+func render(c *card, r *approvals.Request, dashboard string) (summary string, blocks []slack.Block) {
 	if r == nil {
 		summary = "The request for " + c.Identifier + " was deleted"
 		return summary, []slack.Block{section(outbound.SlackText(summary))}
@@ -70,6 +70,9 @@ func render(c *card, r *approvals.Request) (summary string, blocks []slack.Block
 		if len(r.Approvers) > 0 {
 			terms = append(terms, outbound.SlackText(outbound.Clip("Approvers: "+strings.Join(r.Approvers, ", "), 300)))
 		}
+	}
+	if plainURL.MatchString(dashboard) {
+		terms = append(terms, markup("<%s|Dashboard>", slackutilsx.EscapeMessage(strings.TrimSuffix(dashboard, "/")+"/targets/"+string(r.Target))))
 	}
 	blocks = append(blocks, note(terms...))
 	for _, vote := range r.Votes[max(0, len(r.Votes)-maxVotesShown):] {
