@@ -14,6 +14,7 @@ import (
 
 	"github.com/skeg-sh/skeg/internal/control"
 	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/notify"
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
@@ -63,15 +64,11 @@ func newAuditEntry(e journal.Entry) auditEntry {
 		note("previousDigest", m.FromDigest)
 		note("newDigest", m.Digest)
 	}
-	update := "deployment update"
 	if id.Kind() == target.Release {
-		update, a.ResourceKind, a.Identifier = "release update", chartKind, chartKind+"/"+id.Namespace()+"/"+id.Name()
+		a.ResourceKind, a.Identifier = chartKind, string(target.NewID(chartKind, id.Namespace(), id.Name()))
 	}
-	switch e.Action {
-	case journal.Written:
-		a.Action = "preparing " + update
-	case journal.Healthy, journal.Applied, journal.Failed:
-		a.Action = update
+	if notification, ok := notify.EventOf(e); ok {
+		a.Action = notification.Type
 	}
 	if r := e.Approval; r != nil {
 		a.ResourceKind, a.Identifier = approvalKind, r.Identifier

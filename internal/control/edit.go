@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/skeg-sh/skeg/internal/auth"
 	"github.com/skeg-sh/skeg/internal/journal"
@@ -84,13 +83,12 @@ func (e Edit) clean() (Edit, error) {
 				return nil, Invalid("trigger is %.80q: use default or poll", value)
 			}
 		case "pollSchedule":
-			if _, err := time.ParseDuration(value); err == nil {
-				value = "@every " + value
-			}
 			// The parser minds a bad one only while the target polls.
-			if _, err := settings.ParseSchedule(value); err != nil && value != "" {
+			schedule, err := settings.ParseSchedule(value)
+			if err != nil && value != "" {
 				return nil, Invalid("the schedule is %.80q: %v", value, err)
 			}
+			value = schedule.Text
 		}
 		clean[key] = value
 	}
