@@ -1,0 +1,161 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/skeg-sh/skeg/provider/git/internal/memo"
+	"github.com/skeg-sh/skeg/provider/git/remote"
+)
+
+// maxTries bounds how often a batch starts again from a new tip before the engine's retries take over.
+const maxTries = 6
+
+// job is one change in a repository's queue. The queue owns it until done is closed.
+type job struct {
+	route
+	abandoned func() error
+	done      chan struct{}
+
+	written
+	err error
+}
+
+// written is what Git holds for a change.
+type written struct {
+	branch string
+	// head is the pull request's branch, if there is anything to propose.
+	head    string
+	files   []string
+	message string
+	// commit holds the change, and tip is the branch after the whole push.
+	commit, tip remote.Hash
+	// already is true if the branch needed no commit.
+	already bool
+}
+
+// land commits the jobs of one credential, one commit each, and pushes them together.
+func (q *repository) land(jobs []*job) {
+	ctx, cancel := context.WithTimeout(context.Background(), memo.Timeout)
+	defer cancel()
+	defer q.refs.Forget()
+	for try := 0; len(jobs) > 0 && try < maxTries; try++ {
+		// Apart from the first, tries are spread so that two writers do not keep meeting.
+		time.Sleep(time.Duration(try) * rand.N(100*time.Millisecond))
+		b := batch{repository: q, access: jobs[0].access, updates: map[string]remote.Update{}}
+		if err := b.try(ctx, jobs); err != nil {
+			for _, j := range jobs {
+				j.err = err
+			}
+		}
+		jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return !errors.Is(j.err, remote.ErrMoved) })
+	}
+}
+
+// batch is one try at a push.
+type batch struct {
+	*repository
+	access  access
+	host    *remote.Remote
+	sign    remote.Signer
+	refs    remote.Refs
+	updates map[string]remote.Update // by branch
+}
+
+func (b *batch) try(ctx context.Context, jobs []*job) (err error) {
+	if b.host, err = b.access.remote(); err != nil {
+		return err
+	}
+	if b.sign, err = b.access.signer(); err != nil {
+		return err
+	}
+	if b.refs, err = b.host.Refs(ctx); err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		if j.err = j.abandoned(); j.err == nil {
+			j.written, j.err = b.add(ctx, j.route)
+		}
+	}
+	if err := b.dropUnchanged(ctx, jobs); err != nil || len(b.updates) == 0 {
+		return err
+	}
+	refused, err := b.host.Push(ctx, b.updates)
+	if b.count("push", cmp.Or(append(slices.Collect(maps.Values(refused)), err)...)); err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		pushed := cmp.Or(j.head, j.branch)
+		// A change that was there already may owe that to an earlier commit of this push.
+		if update, ok := b.updates[pushed]; ok && j.err == nil && j.commit != update.Old {
+			if j.err, j.tip = refused[pushed], update.New.Commit; j.err == nil && j.head == "" {
+				b.remember(j.branch, update.New.Pushed())
+			}
+		}
+	}
+	return nil
+}
+
+// add commits one change: on top of the batch's others or, for a pull request, always on the base's tip.
+func (b *batch) add(ctx context.Context, r route) (written, error) {
+	branch, base, err := b.base(ctx, r, b.refs)
+	if err != nil {
+		return written{}, err
+	}
+	update, stacked := b.updates[branch]
+	if stacked && !r.proposes() {
+		base = update.New
+	} else {
+		update.Old = base.Commit
+	}
+	edited, files, err := r.edit(base)
+	if err != nil {
+		return written{}, err
+	}
+	w := written{branch: branch, files: files, commit: base.Commit, tip: base.Commit, already: edited.Tree() == base.Tree()}
+	if w.already {
+		return w, nil
+	}
+	if w.message, err = r.message(); err != nil {
+		return written{}, err
+	}
+	author := object.Signature{Name: cmp.Or(r.Author.Name, "Skeg"), Email: cmp.Or(r.Author.Email, "skeg@localhost"), When: time.Now()}
+	if update.New, err = edited.Committed(author, w.message, b.sign); err != nil {
+		return written{}, err
+	}
+	if r.proposes() {
+		w.head = r.head(branch)
+		update.Old = b.refs.Branches[w.head]
+	}
+	b.updates[cmp.Or(w.head, branch)], w.commit = update, update.New.Commit
+	return w, nil
+}
+
+// dropUnchanged leaves alone each pull request's branch that has these very files.
+func (b *batch) dropUnchanged(ctx context.Context, jobs []*job) error {
+	var existing []string
+	for _, j := range jobs {
+		if j.err == nil && j.head != "" && !b.refs.Branches[j.head].IsZero() {
+			existing = append(existing, j.head)
+		}
+	}
+	if len(existing) == 0 {
+		return nil
+	}
+	trees, err := b.host.Trees(ctx, existing)
+	b.count("fetch", err)
+	for _, j := range jobs {
+		if update, ok := b.updates[j.head]; ok && trees[update.Old] == update.New.Tree() {
+			j.commit = update.Old
+			delete(b.updates, j.head)
+		}
+	}
+	return err
+}

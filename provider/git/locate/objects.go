@@ -1,0 +1,241 @@
+package locate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/skeg-sh/skeg/provider/git/yamledit"
+)
+
+// object is a manifest on its way through the kustomizations.
+type object struct {
+	doc             value
+	kind, namespace string
+	names           []string // every name that it has had, the current one last
+	uses            []*use
+	// layers are a HelmRelease's values, lowest first.
+	layers []layer
+	// generated maps a generated ConfigMap's keys to files.
+	generated map[string]string
+}
+
+func (o *object) name() string { return o.names[len(o.names)-1] }
+
+// use is one container's or volume's image.
+type use struct {
+	slot string
+	list string // containers, initContainers or volumes
+	name string
+	version
+	// setter last set the version: a full reference, or the entry.
+	setter value
+	entry  *entry
+	// passed lists the kustomizations since then, innermost first.
+	passed []passage
+	// replacedBy is a replacement, which Skeg cannot follow.
+	replacedBy value
+}
+
+// passage is how a use went through one kustomization's images.
+type passage struct {
+	kustomization value
+	name          string // as it came in
+	entry         *entry // one that only renamed it
+}
+
+func objectsOf(docs []value) []*object {
+	var objects []*object
+	for _, doc := range docs {
+		kind := doc.Get("kind").Text()
+		if strings.HasSuffix(kind, "List") {
+			objects = append(objects, objectsOf(doc.items("items"))...)
+		} else if kind != "" {
+			o := &object{doc: doc, kind: kind, namespace: doc.Get("metadata", "namespace").Text(), names: []string{doc.Get("metadata", "name").Text()}}
+			o.merge(doc)
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+// merge lays a manifest or a strategic merge patch over the object.
+func (o *object) merge(doc value) {
+	if o.kind == "HelmRelease" {
+		if spec := doc.get("spec"); spec.IsMap() {
+			o.layers = append(o.layers, layer{value: spec, under: []string{"values"}})
+		}
+		return
+	}
+	pod := doc.get("spec")
+	for _, keys := range [][]string{{"jobTemplate", "spec"}, {"template", "spec"}} {
+		if inner := pod.get(keys...); inner.Node != nil {
+			pod = inner
+		}
+	}
+	var listed []*use
+	for _, list := range []string{"containers", "initContainers", "volumes"} {
+		for _, item := range pod.items(list) {
+			listed = append(listed, o.mergeItem(list, item))
+		}
+	}
+	// A patch's containers come first, which matters to a later JSON patch.
+	o.uses = append(listed, slices.DeleteFunc(o.uses, func(u *use) bool { return slices.Contains(listed, u) })...)
+}
+
+func (o *object) mergeItem(list string, item value) *use {
+	u, image := &use{slot: item.Get("name").Text(), list: list}, item.get("image")
+	if list == "volumes" {
+		u.slot, image = "volume/"+u.slot, image.get("reference")
+	}
+	if known := o.use(u.slot); known != nil {
+		u = known
+	}
+	u.set(image)
+	return u
+}
+
+func (o *object) use(slot string) *use {
+	if i := slices.IndexFunc(o.uses, func(u *use) bool { return u.slot == slot }); i >= 0 {
+		return o.uses[i]
+	}
+	return nil
+}
+
+func (u *use) set(image value) {
+	if image.Text() != "" {
+		u.name, u.version = splitImage(image.Text())
+		u.setter, u.entry, u.passed = image, nil, nil
+	}
+}
+
+// pick returns the objects that may be the named one. A variable stands for anything.
+func pick(objects []*object, kind, namespace, name string) []*object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool {
+		return !strings.EqualFold(o.kind, kind) || o.name() != name && name != "" ||
+			o.namespace != "" && o.namespace != namespace && namespace != "" && !strings.Contains(o.namespace, "${")
+	})
+}
+
+func (s *search) inObjects(objects []*object) (*place, error) {
+	if s.HelmRelease != "" {
+		return s.inReleases(objects, pick(objects, "HelmRelease", s.HelmReleaseNamespace, s.HelmRelease))
+	}
+	workloads := pick(objects, s.Kind, s.Namespace, s.Name)
+	var places []*place
+	for _, o := range workloads {
+		if u := o.use(s.Slot); u != nil && u.setter.Node != nil {
+			p, err := s.ofUse(objects, o, u)
+			if err != nil {
+				return nil, err
+			}
+			places = append(places, p)
+		}
+	}
+	switch {
+	case len(places) > 1:
+		// These are different environments, which only a marker may tell apart: versions prove nothing.
+		marked := slices.DeleteFunc(slices.Clone(places), func(p *place) bool { return markerOf(p.at.Node).policy == "" })
+		if len(marked) != 1 {
+			return nil, s.ambiguous(places)
+		}
+		return inGit(marked[0])
+	case len(places) == 1:
+		return inGit(places[0])
+	case len(workloads) == 0 && s.Owner == "":
+		if p, err := s.inReleases(objects, pick(objects, "HelmRelease", "", "")); !errors.Is(err, ErrNotFound) {
+			return p, err
+		}
+	}
+	// What comes from a remote base or a chart can still be set by an entry.
+	if stand := pick(objects, remoteKind, "", ""); len(stand) > 0 && s.Values == nil {
+		return s.ofRemote(objects, stand)
+	}
+	return nil, fmt.Errorf("%w: there is no %s %s with %q", ErrNotFound, s.Kind, s.Name, s.Slot)
+}
+
+// ofUse finds where to move one container's image.
+func (s *search) ofUse(objects []*object, o *object, u *use) (*place, error) {
+	switch {
+	case u.replacedBy.Node != nil:
+		return nil, fmt.Errorf("%w: it comes from the replacement at %s", ErrNotFound, u.replacedBy)
+	case strings.Contains(u.tag+u.digest, "$") || strings.HasPrefix(u.name, "$") && u.version == version{}:
+		return nil, fmt.Errorf("%w: %s takes it from a variable", ErrNotFound, u.setter)
+	case !s.names(u.name) && !strings.Contains(u.name, "$"):
+		return nil, fmt.Errorf("%s gives %q the image %s, but the cluster runs %s: someone changed it, so Skeg leaves it alone until the two agree", u.setter, u.slot, u.name, s.To.Name)
+	case u.entry != nil && s.owns(u.entry.versionAt()):
+		return s.ofEntry(u.entry), nil
+	case u.entry == nil && s.owns(u.setter):
+		return s.whole(u.setter), nil
+	}
+	return s.override(objects, o, u)
+}
+
+// override sets an image that comes from a shared base in the nearest kustomization where that moves nothing else.
+func (s *search) override(objects []*object, o *object, u *use) (*place, error) {
+	for _, pass := range u.passed {
+		if !s.owns(pass.kustomization) {
+			continue
+		}
+		var others []string
+		for _, other := range objects {
+			for _, v := range other.uses {
+				moves := v == u || other == o && slices.Contains(s.Together, v.slot) || other.kind == remoteKind
+				if !moves && slices.ContainsFunc(v.passed, func(p passage) bool { return p.kustomization.Node == pass.kustomization.Node && p.name == pass.name }) {
+					others = append(others, fmt.Sprintf("%s %s (%s)", other.kind, other.name(), v.slot))
+				}
+			}
+		}
+		if len(others) > 0 {
+			return nil, fmt.Errorf("the image comes from a shared base, and an images entry in %s would also move %s; add the entry yourself, with newTag, if they move together, or else a patch",
+				pass.kustomization.path, some(others))
+		}
+		p := s.newEntry(pass)
+		p.holds = u.orLatest()
+		return p, nil
+	}
+	return nil, fmt.Errorf("%s is shared, and %s has no kustomization of its own to override it in; add one, or set gitPath to the file", u.setter, s.Path)
+}
+
+func (s *search) newEntry(pass passage) *place {
+	if pass.entry != nil {
+		return s.ofEntry(pass.entry)
+	}
+	pairs := []yamledit.Pair{{Key: "name", Value: pass.name}, {Key: "newTag", Value: s.To.Version()}, {Key: "digest", Value: s.To.Digest}}
+	pairs = slices.DeleteFunc(pairs, func(p yamledit.Pair) bool { return p.Value == "" })
+	return &place{at: pass.kustomization, edits: []yamledit.Edit{yamledit.Append(pass.kustomization.Node, "images", pairs...)}}
+}
+
+// remoteKind stands in for the objects of a remote base or a chart, which Skeg does not fetch.
+const remoteKind = "remote base"
+
+func (s *search) remoteObject(kustomization value, entries []entry) *object {
+	u := &use{name: s.To.Name, version: versionOf(s.Expected[0]), setter: kustomization}
+	for _, e := range entries {
+		if s.names(e.newName) || e.newName == "" && s.names(e.name) {
+			u.name = e.name
+		}
+	}
+	return &object{doc: kustomization, kind: remoteKind, names: []string{""}, uses: []*use{u}}
+}
+
+func (s *search) ofRemote(objects, standIns []*object) (*place, error) {
+	var places []*place
+	for _, o := range standIns {
+		if u := o.uses[0]; u.entry != nil && s.owns(u.entry.versionAt()) {
+			places = append(places, s.ofEntry(u.entry))
+		}
+	}
+	if len(places) > 0 {
+		return s.theOne(places)
+	}
+	if len(standIns) > 1 {
+		return nil, fmt.Errorf("%w: it may come from any of several remote bases", ErrNotFound)
+	}
+	p, err := s.override(objects, standIns[0], standIns[0].uses[0])
+	if err != nil {
+		return nil, err
+	}
+	return inGit(p)
+}

@@ -1,0 +1,272 @@
+package locate
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// tree is Helm values after merging. A nil tree is a missing value.
+type tree struct {
+	kids map[string]*tree
+	// at is the scalar that wins, and layer its place in the stack.
+	at    value
+	layer int
+}
+
+func (t *tree) find(keys ...string) *tree {
+	for _, key := range keys {
+		if t == nil {
+			break
+		}
+		t = t.kids[key]
+	}
+	return t
+}
+
+func (t *tree) text(keys ...string) string {
+	if t = t.find(keys...); t == nil {
+		return ""
+	}
+	return strings.TrimSpace(t.at.Text())
+}
+
+func (t *tree) make(keys ...string) *tree {
+	for _, key := range keys {
+		if t.kids == nil {
+			t.kids, t.at = map[string]*tree{}, value{}
+		}
+		if t.kids[key] == nil {
+			t.kids[key] = &tree{}
+		}
+		t = t.kids[key]
+	}
+	return t
+}
+
+func (t *tree) merge(v value, layer int) {
+	if v.IsScalar() {
+		*t = tree{at: v, layer: layer}
+	} else if v.Node != nil && !v.IsMap() {
+		*t = tree{} // a list replaces
+	}
+	for key, n := range v.Pairs() {
+		t.make(key).merge(value{n, v.origin}, layer)
+	}
+	for i, item := range v.items() {
+		t.make(strconv.Itoa(i)).merge(item, layer)
+	}
+}
+
+func stack(layers []layer) *tree {
+	root := &tree{}
+	for i, l := range layers {
+		if l.parameters {
+			for _, item := range l.items("parameters") {
+				root.make(splitKey(item.Get("name").Text())...).merge(item.get("value"), i)
+			}
+		} else if values := l.get(l.under...); values.IsMap() || len(l.mount) > 0 {
+			root.make(l.mount...).merge(values, i)
+		}
+	}
+	return root
+}
+
+// fields are the values paths of one image. Without tag, the tag is part of name; without digest, that follows the tag.
+type fields struct{ name, tag, digest []string }
+
+func (s *search) inValues(layers []layer) (*place, error) {
+	root := stack(layers)
+	var found []fields
+	if s.Values != nil {
+		found = []fields{{splitKey(s.Values.Repository), splitKey(s.Values.Tag), splitKey(s.Values.Digest)}}
+	} else {
+		found = s.discover(root)
+	}
+	var places []*place
+	refusals := map[*place]error{}
+	for _, f := range found {
+		p, err := s.ofFields(layers, root, f)
+		if p == nil {
+			return nil, err
+		}
+		places, refusals[p] = append(places, p), err
+	}
+	p, err := s.theOne(places)
+	if err = cmp.Or(err, refusals[p]); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// discover finds a workload's image among values whose layout nobody has described.
+func (s *search) discover(root *tree) []fields {
+	var named, unnamed []fields
+	var walk func(t *tree, at []string)
+	walk = func(t *tree, at []string) {
+		if name, v := splitImage(t.text()); v != (version{}) && s.names(name) {
+			named = append(named, fields{name: at})
+		}
+		if f, names, ok := s.layout(root, t, at); ok && names {
+			named = append(named, f)
+		} else if ok {
+			unnamed = append(unnamed, f)
+		}
+		for _, key := range slices.Sorted(maps.Keys(t.children())) {
+			walk(t.kids[key], append(slices.Clip(at), key))
+		}
+	}
+	key := splitKey(s.Key)
+	if len(key) > 0 && slices.Contains(tagKeys, key[len(key)-1]) {
+		return []fields{{tag: key}}
+	}
+	walk(root.find(key...), key)
+	switch {
+	case len(named) > 0:
+		return named
+	case len(unnamed) == 0 && len(key) > 0 && root.text(key...) == "":
+		return []fields{{tag: append(key, "tag")}}
+	}
+	return unnamed
+}
+
+func (t *tree) children() map[string]*tree {
+	if t == nil {
+		return nil
+	}
+	return t.kids
+}
+
+var tagKeys = []string{"tag", "imageTag", "version"}
+
+// layout reads a mapping as the parts of the image. If it names no repository, as when that is the chart's default, the tag must fit.
+func (s *search) layout(root, t *tree, at []string) (f fields, names, ok bool) {
+	aboutImage := len(at) > 0 && strings.Contains(strings.ToLower(at[len(at)-1]), "image")
+	first := func(keys ...string) []string {
+		for _, key := range keys {
+			if kid := t.find(key); kid != nil && kid.at.Node != nil && (aboutImage || key != "name" && key != "version") {
+				return append(slices.Clip(at), key)
+			}
+		}
+		return nil
+	}
+	f = fields{first("repository", "repo", "imageName", "image", "name"), first(tagKeys...), first("digest", "imageDigest")}
+	name := ""
+	if f.name != nil {
+		name = root.text(f.name...)
+	}
+	if name == "" {
+		return f, false, f.tag != nil && root.text(f.tag...) != "" && s.expects(f.holds(root))
+	}
+	host := cmp.Or(t.text("registry"), root.text("global", "imageRegistry"))
+	// Where no value names a registry, the chart's default may.
+	names = s.names(name) || s.names(host+"/"+name) || host == "" && strings.HasSuffix(string(s.To.Repository), "/"+name) && (aboutImage || f.tag != nil)
+	if f.tag == nil && f.name[len(at)] != "image" {
+		f.tag = append(slices.Clip(at), "tag")
+		names = names && aboutImage
+	}
+	return f, names, names
+}
+
+func (f fields) holds(root *tree) (v version) {
+	if len(f.tag) > 0 {
+		v.tag, v.digest, _ = strings.Cut(root.text(f.tag...), "@")
+	} else {
+		_, v = splitImage(root.text(f.name...))
+	}
+	if len(f.digest) > 0 {
+		v.digest = cmp.Or(root.text(f.digest...), v.digest)
+	}
+	return v
+}
+
+// ofFields makes the edits for one image. It may return a place together with the reason why that cannot be edited.
+func (s *search) ofFields(layers []layer, root *tree, f fields) (*place, error) {
+	key := f.tag
+	if len(key) == 0 {
+		key = f.name
+	}
+	// A digest that stands in the tag stays there, unless its own key is in use too.
+	if len(f.digest) > 0 && root.text(f.digest...) == "" && strings.Contains(root.text(key...), "@") {
+		f.digest = nil
+	}
+	p := &place{holds: f.holds(root), key: strings.Join(key, ".")}
+	holder := -1
+	for _, keys := range [][]string{key, f.digest} {
+		if t := root.find(keys...); len(keys) > 0 && t != nil && t.at.Node != nil && t.layer > holder {
+			holder, p.at = t.layer, t.at
+		}
+	}
+	chosen := s.chooseLayer(layers, holder, p.at)
+	if chosen < 0 && holder < 0 {
+		return nil, fmt.Errorf("%w: no values of this environment's own are in Git to hold %s", ErrNotFound, p.key)
+	} else if chosen < 0 {
+		return p, sharedError(p.at)
+	} else if chosen != holder {
+		p.at = layers[chosen].value
+	}
+	for _, w := range s.writes(root, f, key, p.holds) {
+		edits, ok := layers[chosen].set(w.keys, w.text)
+		if !ok {
+			return p, fmt.Errorf("%s cannot be set in %s; write it there once yourself", strings.Join(w.keys, "."), p.at)
+		}
+		p.edits = append(p.edits, edits...)
+	}
+	if p.holds == versionOf(s.To) {
+		p.edits = nil
+	}
+	return p, nil
+}
+
+type write struct {
+	keys []string
+	text string
+}
+
+func (s *search) writes(root *tree, f fields, key []string, holds version) []write {
+	to := version{cmp.Or(s.To.Version(), holds.tag), s.To.Digest}
+	var digest []write
+	if len(f.digest) > 0 {
+		if to.digest != root.text(f.digest...) {
+			digest = []write{{f.digest, to.digest}}
+		}
+		to.digest = ""
+	}
+	if len(f.tag) == 0 {
+		name, _ := splitImage(root.text(key...))
+		return append([]write{{key, cmp.Or(name, s.To.Name) + to.suffix()}}, digest...)
+	}
+	if to.tag == "" && len(f.digest) > 0 {
+		return digest
+	}
+	to.tag = cmp.Or(to.tag, "latest")
+	return append([]write{{key, to.suffix()[1:]}}, digest...)
+}
+
+var sharedName = regexp.MustCompile(`^values\.ya?ml$|common|shared|base|default|global`)
+
+// chooseLayer returns the layer to write to, or -1. That is the one that holds the
+// version, unless other environments may read it and this one has a layer above it.
+func (s *search) chooseLayer(layers []layer, holder int, at value) int {
+	if holder >= 0 && (at.outside != "" || at.path == s.only || markerOf(at.Node).policy != "") {
+		return holder
+	}
+	top := -1
+	for i, l := range layers {
+		// An encrypted file's checksum would not survive an edit.
+		if i >= holder && l.outside == "" && l.Get("sops") == nil && (i == holder || !l.parameters && len(l.mount) == 0) &&
+			(!l.kustomized || s.owns(l.value)) && (top < 0 || layers[top].path != s.only) {
+			top = i
+		}
+	}
+	if holder >= 0 && top > holder && layers[top].path != s.only &&
+		path.Dir(at.path) == path.Dir(layers[top].path) && (layers[top].kustomized || !sharedName.MatchString(path.Base(at.path))) {
+		return holder
+	}
+	return top
+}

@@ -1,0 +1,203 @@
+// Package yamledit changes values in YAML text and keeps every other byte.
+//
+// A File never changes: Apply returns a new one. Each edit is parsed again and
+// compared with what was meant, so an edit either does just that or fails.
+package yamledit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const bom = "\uFEFF"
+
+// File is YAML text with any number of documents.
+type File struct {
+	prefix string // the byte-order mark, if any
+	// Documents are parsed apart, so that an edit costs no more than its document.
+	docs []*document
+}
+
+type document struct {
+	text  string
+	index int
+	root  *Node
+}
+
+// Parse reads UTF-8 text.
+func Parse(data []byte) (*File, error) {
+	if !utf8.Valid(data) {
+		return nil, errors.New("the text is not UTF-8")
+	}
+	f := &File{}
+	if bytes.HasPrefix(data, []byte(bom)) {
+		f.prefix = bom
+	}
+	text := string(data[len(f.prefix):])
+	offset := 0
+	for i, part := range split(text) {
+		doc, err := parseDocument(part, i)
+		if err != nil {
+			// Blank lines in place of the earlier documents make the message count from the file's start.
+			_, located := decode(strings.Repeat("\n", strings.Count(text[:offset], "\n")) + part)
+			if located != nil {
+				err = located
+			}
+			return nil, err
+		}
+		f.docs = append(f.docs, doc)
+		offset += len(part)
+	}
+	return f, nil
+}
+
+// Bytes is the file's text.
+func (f *File) Bytes() []byte {
+	data := []byte(f.prefix)
+	for _, doc := range f.docs {
+		data = append(data, doc.text...)
+	}
+	return data
+}
+
+// Docs returns the root of each document. There is at least one, which may be null.
+func (f *File) Docs() []*Node {
+	roots := make([]*Node, len(f.docs))
+	for i, doc := range f.docs {
+		roots[i] = doc.root
+	}
+	return roots
+}
+
+// Line is the line of the file on which one of its nodes begins, from 1.
+func (f *File) Line(n *Node) int {
+	line := 1 + strings.Count(n.doc.text[:n.start], "\n")
+	for _, doc := range f.docs[:n.doc.index] {
+		line += strings.Count(doc.text, "\n")
+	}
+	return line
+}
+
+var documentStart = regexp.MustCompile(`^---(\s|$)`)
+
+// split cuts before each "---", which YAML allows nowhere inside a document.
+// Comments and directives before the first content stay with it.
+func split(text string) []string {
+	var parts []string
+	begin, at, content := 0, 0, false
+	for line := range strings.Lines(text) {
+		if content && documentStart.MatchString(line) {
+			parts, begin = append(parts, text[begin:at]), at
+		}
+		if strings.HasPrefix(line, "...") && strings.TrimSpace(line) == "..." {
+			parts, begin, content = append(parts, text[begin:at+len(line)]), at+len(line), false
+		} else if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' && line[0] != '%' {
+			content = true
+		}
+		at += len(line)
+	}
+	return append(parts, text[begin:])
+}
+
+// decode returns the root of the text's one document, or nil if it has none.
+func decode(text string) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	var doc, more yaml.Node
+	if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := decoder.Decode(&more); err == nil {
+		return nil, errors.New("documents must be separated by a line with ---, and lines must end in LF or CRLF")
+	} else if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return doc.Content[0], nil
+}
+
+func parseDocument(text string, index int) (*document, error) {
+	doc := &document{text: text, index: index}
+	var err error
+	doc.root, err = doc.parse(0, len(text), nil)
+	return doc, err
+}
+
+// parse makes the nodes of a stretch of whole lines.
+func (d *document) parse(from, to int, parent *Node) (*Node, error) {
+	root, err := decode(d.text[from:to])
+	if err != nil {
+		return nil, err
+	}
+	if root == nil {
+		return &Node{kind: yaml.ScalarNode, null: true, doc: d, parent: parent, start: to, limit: to}, nil
+	}
+	b := builder{doc: d, limit: to, lines: []int{from}, anchors: map[*yaml.Node]*Node{}}
+	for i, r := range d.text[from:to] {
+		// These are what the parser counts as line breaks.
+		if r == '\n' || r == '\u0085' || r == '\u2028' || r == '\u2029' || r == '\r' && !strings.HasPrefix(d.text[from+i:], "\r\n") {
+			b.lines = append(b.lines, from+i+utf8.RuneLen(r))
+		}
+	}
+	return b.build(root, parent, 0)
+}
+
+type builder struct {
+	doc     *document
+	limit   int
+	lines   []int // the offset of each
+	anchors map[*yaml.Node]*Node
+	// The latest position, so that a long line is walked once.
+	line, column, at int
+}
+
+func (b *builder) offset(line, column int) int {
+	if line > len(b.lines) {
+		return b.limit
+	}
+	if line != b.line || column < b.column {
+		b.line, b.column, b.at = line, 1, b.lines[line-1]
+	}
+	for ; b.column < column && b.at < b.limit; b.column++ {
+		_, size := utf8.DecodeRuneInString(b.doc.text[b.at:])
+		b.at += size
+	}
+	return b.at
+}
+
+// maxNodes bounds a document with its aliases written out, so that no walk of it can run away.
+const maxNodes = 1_000_000
+
+func (b *builder) build(y *yaml.Node, parent *Node, index int) (*Node, error) {
+	n := &Node{
+		kind: y.Kind, style: y.Style, value: y.Value, null: y.Kind == yaml.ScalarNode && y.Tag == "!!null",
+		doc: b.doc, parent: parent, index: index, start: b.offset(y.Line, y.Column), limit: b.limit, size: 1,
+	}
+	if y.Kind == yaml.AliasNode {
+		if n.alias = b.anchors[y.Alias]; n.alias == nil {
+			return nil, fmt.Errorf("the anchor %s contains itself", y.Value)
+		}
+		n.size = n.alias.size
+	}
+	for i, content := range y.Content {
+		child, err := b.build(content, n, i)
+		if err != nil {
+			return nil, err
+		}
+		n.children = append(n.children, child)
+		if n.size += child.size; n.size > maxNodes {
+			return nil, fmt.Errorf("a document has more than %d values once its aliases are written out", maxNodes)
+		}
+	}
+	if y.Anchor != "" {
+		b.anchors[y] = n
+	}
+	return n, nil
+}

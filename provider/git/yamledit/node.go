@@ -1,0 +1,152 @@
+package yamledit
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Node is a value in a File. Aliases and merge keys are followed, so the node
+// found is the one whose text holds the value. A nil Node is a missing value,
+// and may be read like any other.
+type Node struct {
+	kind  yaml.Kind
+	style yaml.Style
+	value string
+	null  bool
+	size  int // nodes, with aliases written out
+
+	doc      *document
+	parent   *Node // for the root of embedded YAML, the scalar that holds it
+	index    int   // among the parent's children
+	children []*Node
+	alias    *Node
+	// start is an offset in the document, before any anchor or tag. limit ends the YAML that the node is part of.
+	start, limit int
+}
+
+func (n *Node) resolved() *Node {
+	if n.alias != nil {
+		return n.alias
+	}
+	return n
+}
+
+// IsMap reports whether the node is a mapping.
+func (n *Node) IsMap() bool { return n != nil && n.kind == yaml.MappingNode }
+
+// IsScalar reports whether the node is a scalar, which may be null.
+func (n *Node) IsScalar() bool { return n != nil && n.kind == yaml.ScalarNode }
+
+// Text is a scalar as written, so 1.10 is "1.10". It is empty for null and for anything else.
+func (n *Node) Text() string {
+	if !n.IsScalar() || n.null {
+		return ""
+	}
+	return n.value
+}
+
+// Get follows keys through mappings. Of repeated keys the last counts, as in Kubernetes and Helm.
+func (n *Node) Get(keys ...string) *Node {
+	for _, key := range keys {
+		var found *Node
+		for k, value := range n.Pairs() {
+			if k == key {
+				found = value
+			}
+		}
+		n = found
+	}
+	return n
+}
+
+// Pairs yields a mapping's entries. An entry overrides any earlier one with its key.
+func (n *Node) Pairs() iter.Seq2[string, *Node] {
+	return func(yield func(string, *Node) bool) { n.pairs(yield) }
+}
+
+func (n *Node) pairs(yield func(string, *Node) bool) bool {
+	if !n.IsMap() {
+		return true
+	}
+	for i := 0; i < len(n.children); i += 2 {
+		if n.children[i].value != "<<" {
+			continue
+		}
+		merged := n.children[i+1].resolved()
+		for _, source := range slices.Backward(append(merged.Items(), merged)) {
+			if !source.pairs(yield) {
+				return false
+			}
+		}
+	}
+	for i := 0; i < len(n.children); i += 2 {
+		if key := n.children[i].resolved().value; key != "<<" && !yield(key, n.children[i+1].resolved()) {
+			return false
+		}
+	}
+	return true
+}
+
+// Items lists a sequence.
+func (n *Node) Items() []*Node {
+	if n == nil || n.kind != yaml.SequenceNode {
+		return nil
+	}
+	items := make([]*Node, len(n.children))
+	for i, child := range n.children {
+		items[i] = child.resolved()
+	}
+	return items
+}
+
+// Parent is the mapping or sequence in whose text the node stands.
+func (n *Node) Parent() *Node { return n.parent }
+
+// Scalars yields the scalars that are written under the node, keys aside.
+func (n *Node) Scalars() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) { n.scalars(yield) }
+}
+
+func (n *Node) scalars(yield func(*Node) bool) bool {
+	if n.IsScalar() {
+		return yield(n)
+	}
+	for i, child := range n.children {
+		if (!n.IsMap() || i%2 == 1) && !child.scalars(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Root is the root of the node's document.
+func (n *Node) Root() *Node { return n.doc.root }
+
+// Comment is the text after the # that follows a scalar on its line.
+func (n *Node) Comment() string {
+	if !n.IsScalar() || n.isBlockScalar() {
+		return ""
+	}
+	_, end, err := n.span()
+	if err != nil {
+		return ""
+	}
+	rest := strings.TrimLeft(n.doc.text[end:], " \t,")
+	if !strings.HasPrefix(rest, "#") {
+		return ""
+	}
+	return strings.TrimSpace(rest[1:lineEnd(rest, 0)])
+}
+
+// Embedded parses the YAML in a | block, such as an inline patch. Its nodes can be edited like the file's own.
+func (n *Node) Embedded() (*Node, error) {
+	if !n.IsScalar() || n.style&yaml.LiteralStyle == 0 {
+		return nil, errors.New("YAML inside a string can be edited only as a | block")
+	}
+	from, to := n.blockLines()
+	return n.doc.parse(from, to, n)
+}
