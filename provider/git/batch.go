@@ -131,7 +131,7 @@ func (b *batch) add(ctx context.Context, r route) (written, error) {
 		return written{}, err
 	}
 	if r.proposes() {
-		w.head = r.head(branch)
+		w.head = r.headFor(branch)
 		update.Old = b.refs.Branches[w.head]
 	}
 	b.updates[cmp.Or(w.head, branch)], w.commit = update, update.New.Commit

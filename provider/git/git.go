@@ -197,7 +197,7 @@ func (w *Writer) withdraw(ctx context.Context, r route) {
 	}
 	_, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) {
 		pull, err := api.Get(ctx, pending.Link)
-		if err == nil && pull.Open && strings.HasPrefix(pull.Head, proposalPrefix+string(r.change.Target.ID)) {
+		if err == nil && pull.Open && strings.EqualFold(pull.Link, pending.Link) {
 			err = api.Close(ctx, pull.Number)
 		}
 		return pull, err
@@ -236,7 +236,7 @@ func (w *Writer) Review(ctx context.Context, change provider.Change) (provider.R
 	switch {
 	case err != nil:
 		return provider.Result{}, err
-	case !strings.HasPrefix(pull.Head, proposalPrefix+string(change.Target.ID)):
+	case !strings.EqualFold(pull.Link, pending.Link):
 		return provider.Result{}, fmt.Errorf("%s is not in %s, where the settings now lead: %w", pending.Link, r.at, provider.ErrStale)
 	case pull.Merged:
 		detail := strings.TrimSuffix(fmt.Sprintf("%s, and was merged as commit %.10s", pending.Detail, pull.MergeCommit), " as commit ")

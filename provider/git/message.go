@@ -64,8 +64,8 @@ func code(text string) string {
 
 const proposalPrefix = "skeg/"
 
-// head names the target's branch. The hash keeps namesakes in other clusters, which deploy other paths, apart.
-func (r route) head(base string) string {
+// headFor names the target's branch. The hash keeps namesakes in other clusters, which deploy other paths, apart.
+func (r route) headFor(base string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{base, r.source.Path, r.source.Chosen, r.source.Instance, r.source.ValueFile}))
 	return fmt.Sprintf("%s%s-%x", proposalPrefix, r.change.Target.ID, sum[:4])
 }

@@ -75,7 +75,7 @@ func (q *repository) stir(checks int) {
 
 // base returns the route's branch and its files, which are fetched only if the tip has moved.
 func (q *repository) base(ctx context.Context, r route, refs remote.Refs) (string, *remote.Snapshot, error) {
-	branch, err := r.branch(refs)
+	branch, err := r.baseBranch(refs)
 	if err != nil {
 		return "", nil, err
 	}

@@ -128,8 +128,8 @@ func override(s *owner.Source, git settings.Git) (repository address, err error)
 	return parseAddress(s.Repository, false)
 }
 
-// branch names the base branch, if the credential allows it.
-func (r route) branch(refs remote.Refs) (string, error) {
+// baseBranch names the base branch, if the credential allows it.
+func (r route) baseBranch(refs remote.Refs) (string, error) {
 	branch := cmp.Or(r.source.Branch, refs.Default)
 	if !r.allowsBranch(branch, refs.Default, r.namespace()) {
 		return "", elsewheref("the Git credential %s allows only %s, not the branch %q; set gitBranch, or have an administrator add it to branches",

@@ -97,6 +97,8 @@ func (r *Repo) Hook(name, script string) error {
 
 // Pushes counts the pushes that were accepted.
 func (r *Repo) Pushes() int {
+	r.server.busy.Lock()
+	defer r.server.busy.Unlock()
 	marks, _ := os.ReadFile(filepath.Join(r.Dir, "pushes")) // missing until the first push
 	return len(marks)
 }

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 )
 
@@ -30,6 +31,8 @@ type Server struct {
 	pulls    pulls
 	fetches  atomic.Int64
 	closers  []io.Closer
+	// busy is shared by the running services, whose hooks may outlast a client.
+	busy sync.RWMutex
 }
 
 // Start serves repositories that it keeps under dir.
@@ -53,12 +56,14 @@ func Start(dir string) (*Server, error) {
 	return s, nil
 }
 
-// Close stops the listeners.
+// Close stops the listeners, and waits for Git.
 func (s *Server) Close() {
 	s.web.Close()
 	for _, closer := range s.closers {
 		closer.Close()
 	}
+	s.busy.Lock()
+	defer s.busy.Unlock()
 }
 
 // Fetches counts the packs that were asked for over HTTP.
@@ -93,6 +98,8 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	if strings.HasSuffix(r.URL.Path, "/git-upload-pack") {
 		s.fetches.Add(1)
 	}
+	s.busy.RLock()
+	defer s.busy.RUnlock()
 	env := append(s.env(), "GIT_PROJECT_ROOT="+s.dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER="+user)
 	(&cgi.Handler{Path: s.git, Args: []string{"http-backend"}, Env: env, Stderr: io.Discard}).ServeHTTP(w, r)
 }

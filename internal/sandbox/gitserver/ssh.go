@@ -80,7 +80,7 @@ func (s *Server) runService(session ssh.Session) error {
 	if len(args) != 2 || args[0] != "git-upload-pack" && args[0] != "git-receive-pack" {
 		return errors.ErrUnsupported
 	}
-	cmd := exec.CommandContext(session.Context(), s.git, strings.TrimPrefix(args[0], "git-"), filepath.Join(s.dir, filepath.Clean("/"+args[1])))
+	cmd := exec.Command(s.git, strings.TrimPrefix(args[0], "git-"), filepath.Join(s.dir, filepath.Clean("/"+args[1])))
 	cmd.Env, cmd.Stdout, cmd.Stderr = s.env(), session, session.Stderr()
 	// With a pipe, Run does not wait for the client to close its side.
 	stdin, err := cmd.StdinPipe()
@@ -91,5 +91,7 @@ func (s *Server) runService(session ssh.Session) error {
 		defer stdin.Close()
 		_, _ = io.Copy(stdin, session) // Git reports a short input
 	}()
+	s.busy.RLock()
+	defer s.busy.RUnlock()
 	return cmd.Run()
 }
