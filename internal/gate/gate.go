@@ -41,6 +41,28 @@ type Candidate interface {
 	Image(ctx context.Context) (*registry.Image, error)
 	// FirstSeen is when Skeg first saw the digest.
 	FirstSeen(ctx context.Context) (time.Time, error)
+	// Runs lists what another target has run healthily.
+	Runs(ctx context.Context, id target.ID) []Run
+}
+
+// Run is the healthy time of one image on one target.
+type Run struct {
+	Image   registry.Ref `json:"image"`
+	Digests []string     `json:"digests"`
+	Began   time.Time    `json:"began"`
+	// Healthy is the time up to Since. Since is set while the clock runs.
+	Healthy time.Duration `json:"healthy"`
+	Since   time.Time     `json:"since,omitzero"`
+	// Over is true once the target has moved on.
+	Over bool `json:"over,omitempty"`
+}
+
+// Total is the healthy time so far.
+func (r Run) Total(now time.Time) time.Duration {
+	if r.Since.IsZero() {
+		return r.Healthy
+	}
+	return r.Healthy + now.Sub(r.Since)
 }
 
 // ImageGate judges candidates, best first, until one passes or is held.
@@ -49,11 +71,19 @@ type ImageGate interface {
 	Admit(ctx context.Context, c Candidate, now time.Time) (Answer, error)
 }
 
+// Preparer is an ImageGate that needs something of the target's, such as a key.
+// Ready is asked on every pass; a *provider.BlockedError blocks the target.
+type Preparer interface {
+	Ready(ctx context.Context, t *target.Target) error
+}
+
 // Proposal is every move of one target to one tag.
 type Proposal struct {
 	Target *target.Target
 	Tag    string
 	Moves  []target.Move
+	// Pending is an earlier update that is in Git and not yet in the cluster.
+	Pending *target.Update
 }
 
 // UpdateGate passes or holds a proposal.
@@ -89,3 +119,6 @@ type Standing struct {
 	// Wanted reports whether a tag is still an update for some slot, best or not.
 	Wanted func(tag string) bool
 }
+
+// Clock writes a moment as reasons give it.
+func Clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -19,7 +19,9 @@ const (
 	// watchSeconds makes the server end a watch now and then, in case it has silently stalled.
 	watchSeconds = 30 * 60
 	minDelay     = 100 * time.Millisecond
-	maxDelay     = 10 * time.Second
+	maxDelay     = 5 * time.Second
+	// absentDelay spaces the lists of a kind that is not installed or not allowed.
+	absentDelay = time.Minute
 )
 
 // Collection is any of client-go's typed, dynamic or metadata clients.
@@ -78,9 +80,14 @@ func Follow[L runtime.Object](ctx context.Context, log *slog.Logger, c Collectio
 			continue
 		case apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
 			f.version = ""
+		case apierrors.IsNotFound(err):
+			f.version = "" // a custom resource that is not installed
 		case err.Error() != reported:
 			reported = err.Error()
 			log.Warn("cannot watch, trying again", "error", err)
+		}
+		if f.version == "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) {
+			delay = absentDelay
 		}
 		select {
 		case <-time.After(delay):

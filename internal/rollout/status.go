@@ -26,4 +26,6 @@ type Status struct {
 	Suspended bool
 	// Deadline is the workload's own limit on making no progress, if it has one.
 	Deadline time.Duration
+	// FailedAt is when the workload declared the failure, if it says.
+	FailedAt time.Time
 }

@@ -1,11 +1,15 @@
 package target
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/registry"
 )
+
+// DigestAnnotation holds the digest of the latest update on a workload.
+const DigestAnnotation = "keel.sh/digest"
 
 // Target is a workload or a Helm release at one moment. Snapshots are shared,
 // so a change makes a new one.
@@ -27,6 +31,8 @@ type Target struct {
 	Owner ID
 	// Members are a release's workloads.
 	Members []ID
+	// MemberImages lists the images that the release's manifest gives each of them.
+	MemberImages map[ID][]registry.Ref
 
 	// Blocked is why the provider cannot update the target until someone acts.
 	Blocked string
@@ -96,6 +102,18 @@ func (t *Target) Tracked() []Slot {
 		}
 	}
 	return tracked
+}
+
+// Problems lists the settings that block the target.
+func (t *Target) Problems() []settings.Problem {
+	if len(t.Settings.PerContainer) == 0 || t.ID.Kind() == Release {
+		return t.Settings.Problems
+	}
+	names := make([]string, len(t.Slots))
+	for i, slot := range t.Slots {
+		names[i] = slot.Name
+	}
+	return slices.Concat(t.Settings.Problems, t.Settings.Strays(names))
 }
 
 // After is the target that must run an image first, if any.

@@ -1,0 +1,282 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/rollout"
+	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/provider"
+	"github.com/skeg-sh/skeg/registry"
+)
+
+const (
+	defaultTimeout = 10 * time.Minute
+	// A pull request is asked about often while it is new.
+	minReview = 2 * time.Second
+	maxReview = 2 * time.Minute
+	// unstickEvery spaces the looks for broken pods, whose changes no watch reports.
+	unstickEvery = 2 * time.Second
+)
+
+// rolling reports whether an update counts towards the cap on rollouts.
+func (r *record) rolling() bool {
+	return r.Update != nil && (r.Update.Stage == target.Rolling || r.Update.Stage == target.Committed && !r.Update.Stalled)
+}
+
+// settle gives up the target's place among the rollouts in progress if it no longer needs it.
+func (p *pass) settle() {
+	if !p.rec.rolling() {
+		p.capacity.leave(p.t.ID)
+	}
+}
+
+// follow takes the latest update as far towards its end as the cluster shows.
+func (p *pass) follow(ctx context.Context) {
+	u := p.rec.Update
+	if u == nil {
+		return
+	}
+	was := p.rec.rolling()
+	if u.Stage == target.Proposed {
+		p.review(ctx, u)
+	}
+	switch {
+	case u.Stage == target.Committed && !u.Stalled:
+		if limit := u.Progressed.Add(cmp.Or(p.t.Settings.RolloutTimeout, defaultTimeout)); p.now.Before(limit) {
+			p.lookAgain(limit)
+		} else {
+			u.Stalled = true
+			p.record(journal.Stalled, u, p.stalled(u))
+		}
+	case u.Stage == target.Rolling, u.Stage == target.Failed && !u.Final && u.landed(p.t):
+		p.observe(ctx, u)
+	}
+	if reason, until := paused(p.t, p.rec, p.now); u.Due && reason != "" {
+		p.lookAgain(until)
+	} else if u.Due && p.t.Settings.Rollback && p.t.Busy == "" {
+		if err := p.undo(ctx, u, ""); err != nil {
+			p.cannotUndo(u, err)
+		}
+	}
+	if was {
+		p.settle()
+	}
+}
+
+func (p *pass) stalled(u *update) string {
+	return fmt.Sprintf("%s was committed%s, but the workload has not changed: check that the GitOps controller syncs that file, or resume",
+		target.Describe(u.Moves), u.how())
+}
+
+func (u *update) underWay(progress string) string {
+	what := target.Describe(u.Moves)
+	if u.Undo {
+		what = "the rollback " + what
+	}
+	switch {
+	case u.Stage == target.Proposed:
+		return what + " waits for its pull request to be merged" + u.how()
+	case u.Stage == target.Committed:
+		return what + " is committed" + u.how() + ", and not yet in the cluster"
+	case progress != "":
+		return what + " is rolling out: " + progress
+	}
+	return what + " is rolling out"
+}
+
+func (p *pass) review(ctx context.Context, u *update) {
+	proposer, ok := p.WriterFor(p.t).(provider.Proposer)
+	if !ok {
+		p.abandon(u, "writeBack is no longer set")
+		return
+	}
+	if p.now.Before(p.en.reviewAt) {
+		p.lookAgain(p.en.reviewAt)
+		return
+	}
+	p.en.reviewAt = p.now.Add(min(max(p.now.Sub(u.Started)/5, minReview), maxReview))
+	p.lookAgain(p.en.reviewAt)
+	result, err := proposer.Review(ctx, provider.Change{Target: p.t, Moves: u.Moves, Undo: u.Undo, Pending: p.rec.pending()})
+	switch {
+	case errors.Is(err, provider.ErrDeclined):
+		if !u.Undo {
+			p.holdMoves(u.Moves, true, "was rejected by closing its pull request")
+		}
+		p.record(journal.Held, u, fmt.Sprintf("%s was rejected: %v", target.Describe(u.Moves), err))
+		p.rec.Update = nil
+	case err != nil:
+		p.retry(err, "observe", &p.en.observeRetry)
+	case result.Stage == target.Committed:
+		u.Stage, u.Detail, u.Progressed = target.Committed, cmp.Or(result.Detail, u.Detail), p.now
+		p.record(journal.Committed, u, "Merged "+target.Describe(u.Moves)+u.how())
+	}
+}
+
+func (p *pass) abandon(u *update, why string) {
+	p.record(journal.Overtaken, u, fmt.Sprintf("No longer following %s: %s", target.Describe(u.Moves), why))
+	p.rec.Update = nil
+	p.settle()
+}
+
+// running lists the images of an update's slots, as the target spells them.
+func (p *pass) running(u *update) []registry.Ref {
+	images := make([]registry.Ref, len(u.Moves))
+	for i, m := range u.Moves {
+		slot, _ := p.t.Slot(m.Slot)
+		images[i] = slot.Ref
+	}
+	return images
+}
+
+func (p *pass) observe(ctx context.Context, u *update) {
+	images, what := p.running(u), target.Describe(u.Moves)
+	s := p.Observer.Rollout(p.t, images)
+	switch {
+	case s.Phase == rollout.Healthy || s.Phase == rollout.Unobservable && u.Stage == target.Rolling:
+		if u.Stage == target.Failed {
+			p.unhold(u.Moves) // it was only slow
+		}
+		u.Due, p.dirty = false, true
+		switch {
+		case u.Undo:
+			u.Stage = target.RolledBack
+		case s.Phase == rollout.Healthy:
+			u.Stage = target.Healthy
+			p.record(journal.Healthy, u, "Updated "+what+", and the new pods are ready")
+		default:
+			u.Stage = target.Applied
+			p.record(journal.Applied, u, fmt.Sprintf("Applied %s; no pod has run it yet, as %s", what, s.Detail))
+		}
+		return
+	case u.Stage == target.Failed:
+		return
+	}
+
+	p.progress = s.Detail
+	if u.Progress == nil || s.Progress > *u.Progress || s.Suspended || u.Suspended {
+		// The first sight of a rollout is no progress, and is not worth a write.
+		if u.Progress != nil {
+			u.Progressed, p.dirty = p.now, true
+		}
+		u.Progress, u.Suspended = &s.Progress, s.Suspended
+	}
+	if len(u.Broken) > 0 && (u.Undo || p.t.Settings.Rollback) && !p.DryRun {
+		p.retry(p.Observer.Unstick(ctx, p.t, u.Broken), "observe", &p.en.observeRetry)
+		p.lookAgain(p.now.Add(unstickEvery))
+	}
+	timeout := cmp.Or(p.t.Settings.RolloutTimeout, s.Deadline, defaultTimeout)
+	// A workload's own verdict may be left over from the rollout before, or be on a shorter deadline than the user's.
+	declared := s.Phase == rollout.Failed && (s.FailedAt.IsZero() || !s.FailedAt.Before(u.Started.Truncate(time.Second))) &&
+		(s.Deadline == 0 || timeout <= s.Deadline)
+	cause := s.Detail
+	if limit := u.Progressed.Add(timeout); !declared {
+		if s.Suspended {
+			return
+		}
+		if p.now.Before(limit) {
+			p.lookAgain(limit)
+			return
+		}
+		cause = fmt.Sprintf("no progress in %s (%s)", timeout, s.Detail)
+	}
+	if diagnosis, err := p.Observer.Diagnose(ctx, p.t, images); ctx.Err() != nil {
+		return
+	} else if err != nil {
+		cause += fmt.Sprintf("; the pods could not be read: %v", err)
+	} else if diagnosis != "" {
+		cause = diagnosis + "; " + cause
+	}
+	p.fail(u, cause)
+}
+
+func (p *pass) fail(u *update, cause string) {
+	u.Stage, u.Cause = target.Failed, cause
+	if u.Undo {
+		p.record(journal.Failed, u, fmt.Sprintf("The rollback %s failed: %s", target.Describe(u.Moves), cause))
+		return
+	}
+	u.Due = p.t.Settings.Rollback && u.landed(p.t)
+	p.holdMoves(u.Moves, true, "failed: "+cause)
+	p.record(journal.Failed, u, fmt.Sprintf("%s failed: %s", target.Describe(u.Moves), cause))
+}
+
+func (p *pass) holdMoves(moves []target.Move, faulty bool, why string) {
+	for _, m := range moves {
+		if sr := p.rec.Slots[m.Slot]; sr != nil {
+			sr.hold(hold{Tag: m.To.Tag, Digest: m.Digest, At: p.now, Faulty: faulty, Trigger: m.Trigger, Why: why})
+			p.discredit(m.Digest, m.To.Repository, m.To.Tag)
+		}
+	}
+}
+
+func (p *pass) unhold(moves []target.Move) {
+	for _, m := range moves {
+		if sr := p.rec.Slots[m.Slot]; sr != nil {
+			sr.Holds = slices.DeleteFunc(sr.Holds, func(h hold) bool { return h.Tag == m.To.Tag && h.Digest == m.Digest })
+		}
+	}
+}
+
+// undo writes the images from before an update. by is empty for an automatic rollback.
+func (p *pass) undo(ctx context.Context, u *update, by string) error {
+	if p.DryRun || p.t.Settings.NotifyOnly {
+		return &RefusedError{Reason: "Skeg changes nothing in a dry run or in notify mode"}
+	}
+	back := &update{Update: target.Update{ID: u.ID, Undo: true}, By: by, Cause: u.Cause}
+	if u.Stage != target.Failed {
+		back.Cause = "asked for by " + by
+	}
+	for _, m := range u.Restore {
+		slot, _ := p.t.Slot(m.Slot)
+		if m.From = slot.Ref; m.To.Digest == "" && p.moved(ctx, slot, m) {
+			if m.To.Digest = m.Digest; m.Digest == "" {
+				return &RefusedError{Reason: fmt.Sprintf("the digest that %s had before is not known", m.To)}
+			}
+		}
+		back.Moves, back.Broken = append(back.Moves, m), append(back.Broken, m.From)
+	}
+	back.Broken = append(back.Broken, u.Broken...)
+	if err := p.write(ctx, back); err != nil {
+		return err
+	}
+	p.lookAgain(p.now)
+	return nil
+}
+
+// moved reports whether a tag no longer leads to the image that a rollback must restore.
+func (p *pass) moved(ctx context.Context, slot target.Slot, back target.Move) bool {
+	if back.To.Version() == back.From.Version() {
+		return true
+	}
+	if back.Digest == "" {
+		return false
+	}
+	// A rollback must not wait long for a registry. If in doubt, the digest is the exact image.
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	q := query(p.t, slot, p.now)
+	digest, err := p.Registry.Digest(ctx, q, back.To.Version())
+	if err != nil || digest == back.Digest {
+		return err != nil
+	}
+	image, err := p.Registry.Image(ctx, q, digest)
+	return err != nil || !slices.Contains(image.Children, back.Digest)
+}
+
+func (p *pass) cannotUndo(u *update, err error) {
+	_, refused := errors.AsType[*RefusedError](err)
+	if _, blocked := errors.AsType[*provider.BlockedError](err); !blocked && !refused {
+		return // tried again
+	}
+	u.Due = !refused
+	if reason := fmt.Sprintf("%s cannot be rolled back: %v", target.Describe(u.Moves), err); u.Told != reason {
+		u.Told = reason
+		p.record(journal.Blocked, u, reason)
+	}
+}

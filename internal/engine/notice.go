@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/settings"
+	"github.com/skeg-sh/skeg/internal/target"
+)
+
+const (
+	fightReverts = 3
+	fightPeriod  = 10 * time.Minute
+)
+
+// fighting reports whether manifests have undone updates too often to go on.
+func (r *record) fighting(t *target.Target) bool {
+	return len(r.Reverts) >= fightReverts && t.Settings.Git.WriteBack == settings.Direct
+}
+
+// notice brings the record up to the target: writes of Skeg's that have
+// landed, and images that someone else has changed.
+func (p *pass) notice() {
+	rec, t := p.rec, p.t
+	if u := rec.Intent; u != nil && t.Generation > u.Generation {
+		rec.Intent, p.dirty = nil, true
+		if u.landed(t) && u.restarted(t) {
+			u.Stage = target.Rolling
+			p.written(u)
+		} else if t.Busy != "" || t.ID.Kind() == target.Release && u.untouched(t) {
+			rec.Intent = u // a revision is recorded before its workloads change
+		}
+	}
+	if u := rec.Update; rec.pending() != nil && u.landed(t) && !u.untouched(t) {
+		p.reached(u)
+	}
+	if t.Busy != "" || len(t.Slots) == 0 {
+		return
+	}
+	reapplied := false
+	for _, slot := range t.Slots {
+		if t.Settings.For(slot.Name).Policy == nil && rec.Slots[slot.Key()] == nil || slot.Ref.Repository == "" {
+			continue
+		}
+		known := rec.Slots[slot.Key()]
+		sr, fresh := rec.slot(slot)
+		p.dirty = p.dirty || fresh
+		if known != nil && !known.Image.Same(slot.Ref) {
+			p.overtake(slot)
+			reapplied = !fresh && p.changed(slot, sr) || reapplied
+		}
+	}
+	maps.DeleteFunc(rec.Slots, func(key string, _ *slotRecord) bool { _, kept := t.Slot(key); return !kept })
+	if reapplied {
+		rec.Reverts = append(slices.DeleteFunc(rec.Reverts, func(at time.Time) bool { return p.now.Sub(at) > fightPeriod }), p.now)
+	}
+}
+
+// untouched reports whether the target still has the images from before the update.
+func (u *update) untouched(t *target.Target) bool {
+	return !slices.ContainsFunc(u.Moves, func(m target.Move) bool { slot, _ := t.Slot(m.Slot); return !slot.Ref.Same(m.From) })
+}
+
+// restarted tells whether a write that leaves the image as it is took place.
+func (u *update) restarted(t *target.Target) bool {
+	return !u.untouched(t) || t.Annotations[target.DigestAnnotation] == u.Moves[0].Digest
+}
+
+// overtake ends an update whose slot someone else has changed, so that it is never undone over their change.
+func (p *pass) overtake(slot target.Slot) {
+	u := p.rec.Update
+	concerns := func(m target.Move) bool { return m.Slot == slot.Key() }
+	if u == nil || !slices.ContainsFunc(slices.Concat(u.Moves, u.Restore), concerns) || p.onItsWay(slot) {
+		return
+	}
+	if !u.Stage.Ended() {
+		p.record(journal.Overtaken, u, fmt.Sprintf("%s gave way to %s, which someone else set", target.Describe(u.Moves), slot.Ref))
+	}
+	p.rec.Update, p.dirty = nil, true
+	p.capacity.leave(p.t.ID)
+}
+
+// onItsWay reports whether a slot shows one of Skeg's own commits.
+func (p *pass) onItsWay(slot target.Slot) bool {
+	u := p.rec.Update
+	return p.rec.pending() != nil && slices.ContainsFunc(slices.Concat(u.Passed, u.images()), slot.Ref.Same)
+}
+
+// changed takes in an image that someone else set. It reports whether a manifest has undone an update.
+func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
+	was, wasDigest, wrote := cmp.Or(sr.Image.Version(), sr.Tag), cmp.Or(sr.Image.Digest, sr.Digest), sr.Wrote
+	now := slot.Ref.Version()
+	sr.Image, sr.Digest, sr.Tag, sr.Wrote, p.dirty = slot.Ref, "", "", nil, true
+	if wrote != nil && slot.Ref.Same(wrote.From) && now == was {
+		sr.Digest = wrote.FromDigest // without a pull, the node's old copy runs
+	}
+	// Deploying a held version by hand lifts its hold.
+	sr.Holds = slices.DeleteFunc(sr.Holds, func(h hold) bool {
+		return h.Tag == now && (now != was || slot.Ref.Digest != "" && slot.Ref.Digest == h.Digest)
+	})
+	rules := p.t.Settings.For(slot.Name).Policy
+	if rules == nil || p.onItsWay(slot) || p.decider.owned(p.t) {
+		return false
+	}
+	order, ordered := rules.Compare(now, was)
+	if now == was {
+		// Pinning or unpinning a tag goes back only if Skeg had moved its digest.
+		ordered, order = true, -btoi(rules.TakesRepush(now) && wasDigest != "" && slot.Ref.Digest != wasDigest && (wrote != nil || slot.Ref.Digest != ""))
+	}
+	if ordered && order >= 0 {
+		p.rec.Reverts = nil // the manifest has caught up
+		return false
+	}
+	back := ordered || slices.Contains(sr.Left, now)
+	// Earlier pushes of unordered tags must not undo what came after them.
+	if !ordered {
+		sr.Pushes = nil
+	}
+	// Where Git is the source, a revert there is a person's.
+	if slot.Reapplied && p.t.Settings.Git.WriteBack == settings.Direct {
+		if !back || wrote == nil {
+			return false
+		}
+		if sr.Digest == "" && now == was {
+			sr.Digest = cmp.Or(slot.Ref.Digest, wrote.FromDigest)
+		}
+		sr.offer(target.Push{Repository: slot.Ref.Repository, Tag: was, Digest: wasDigest, Trigger: wrote.Trigger, Authenticated: true, At: p.now})
+		return true
+	}
+	why := "was replaced by a person"
+	if back {
+		why = "was rolled back by a person"
+		p.record(journal.Held, nil, fmt.Sprintf("A person rolled %s back from %s to %s; that stands until a newer image appears, or resume", slot.Ref.Name, was, cmp.Or(now, slot.Ref.Digest)))
+		p.discredit(wasDigest, slot.Ref.Repository, was)
+	}
+	h := hold{Tag: was, Digest: wasDigest, At: p.now, Why: why}
+	if wrote != nil && back {
+		h.Trigger = wrote.Trigger
+	}
+	sr.hold(h)
+	return false
+}

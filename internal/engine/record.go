@@ -1,0 +1,235 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/gate"
+	"github.com/skeg-sh/skeg/internal/policy"
+	"github.com/skeg-sh/skeg/internal/store"
+	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/registry"
+)
+
+const records store.Table[record] = "targets"
+
+// Bounds on what one slot remembers.
+const (
+	maxPushes = 64
+	maxListed = 64
+	maxLeft   = 32
+	maxHolds  = 32
+	maxRuns   = 64
+)
+
+// record is what the store keeps about one target: all that cannot be read
+// again from the cluster or the registry.
+type record struct {
+	UID   string                 `json:"uid"`
+	Slots map[string]*slotRecord `json:"slots,omitempty"`
+	// Offered is the time of the latest delivery taken in, so that a restart offers none twice.
+	Offered time.Time `json:"offered,omitzero"`
+
+	// Intent is a write that may or may not have reached the cluster.
+	Intent *update `json:"intent,omitempty"`
+	Update *update `json:"update,omitempty"`
+
+	Pause *pause `json:"pause,omitempty"`
+	// Reverts are the recent times that a manifest undid an update.
+	Reverts []time.Time `json:"reverts,omitempty"`
+	Runs    []gate.Run  `json:"runs,omitempty"`
+	// Told is the latest standing reason in the journal, so that it is given once.
+	Told string `json:"told,omitempty"`
+}
+
+type slotRecord struct {
+	// Image is the slot as last seen, and Digest what it stands for, if known.
+	Image  registry.Ref `json:"image"`
+	Digest string       `json:"digest,omitempty"`
+	// Tag is the tag found for an Image that has only a digest.
+	Tag string `json:"tag,omitempty"`
+	// Wrote is Skeg's move that led to Image, made at WroteAt.
+	Wrote   *target.Move `json:"wrote,omitempty"`
+	WroteAt time.Time    `json:"wroteAt,omitzero"`
+	// Left lists tags that Skeg moved away from. Going back to one is a revert.
+	Left []string `json:"left,omitempty"`
+
+	Pushes []target.Push `json:"pushes,omitempty"` // oldest first
+	// Listed is the best of the last poll, which stay on offer across a restart.
+	Listed []string   `json:"listed,omitempty"`
+	Seen   []sighting `json:"seen,omitempty"` // oldest first
+	Holds  []hold     `json:"holds,omitempty"`
+
+	reads
+}
+
+// reads is what a slot has learnt from its registry. It is not stored.
+type reads struct {
+	list     *registry.TagList
+	polledAt time.Time
+	pollErr  error
+	answered time.Time
+	ranked   rankKey
+	ranking  policy.Ranking
+	built    map[string]buildTime
+	running  runningBuild
+	// checked holds the latest look at each tag that is on offer.
+	checked map[string]look
+	// searched is the list in which the tag of a bare digest was not found.
+	searched *registry.TagList
+}
+
+// sighting is when a digest was first seen behind a tag.
+type sighting struct {
+	Tag    string    `json:"tag"`
+	Digest string    `json:"digest"`
+	At     time.Time `json:"at"`
+}
+
+// hold keeps a version, and all below it, from being deployed.
+type hold struct {
+	Tag    string    `json:"tag"`
+	Digest string    `json:"digest,omitempty"`
+	At     time.Time `json:"at"`
+	// Faulty is true if the digest is to blame, not the version: a new one under the same tag may go.
+	Faulty bool `json:"faulty,omitempty"`
+	// Trigger is what had offered the version, if Skeg wrote it.
+	Trigger string `json:"trigger,omitempty"`
+	// Why follows the version in a sentence, as in "failed its rollout".
+	Why string `json:"why"`
+}
+
+type pause struct {
+	By    string    `json:"by"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// update is a target.Update with what is needed to follow and undo it.
+type update struct {
+	target.Update
+	// Generation is the target's before the write.
+	Generation int64 `json:"generation"`
+	// Offered is when the newest of the chosen images was offered.
+	Offered time.Time `json:"offered,omitzero"`
+	// Restore leads back to the last images that were not in doubt.
+	Restore []target.Move `json:"restore,omitempty"`
+	// Passed lists images of earlier commits, which the cluster may show on its way.
+	Passed []registry.Ref `json:"passed,omitempty"`
+	// Broken lists images whose pods may be in the way.
+	Broken []registry.Ref `json:"broken,omitempty"`
+
+	// Progress is the rollout's high-water mark, reached at Progressed.
+	Progress   *int32    `json:"progress,omitempty"`
+	Progressed time.Time `json:"progressed,omitzero"`
+	Suspended  bool      `json:"suspended,omitempty"`
+	// Stalled is true once a commit is overdue in the cluster.
+	Stalled bool `json:"stalled,omitempty"`
+	// Final is true for a failure that healthy pods do not make up for.
+	Final bool `json:"final,omitempty"`
+	// Cause is why the rollout failed, or why it is being undone.
+	Cause string `json:"cause,omitempty"`
+	// By is who asked for an undo.
+	By string `json:"by,omitempty"`
+	// Due is true while a failed update waits for its rollback.
+	Due bool `json:"due,omitempty"`
+	// Told is the latest reason given for not rolling back.
+	Told string `json:"told,omitempty"`
+}
+
+// pending returns the update if it is in Git and not yet in the cluster.
+func (r *record) pending() *target.Update {
+	if u := r.Update; u != nil && (u.Stage == target.Proposed || u.Stage == target.Committed) {
+		return new(u.Update)
+	}
+	return nil
+}
+
+// slot returns a slot's record, starting one for a new slot or repository.
+func (r *record) slot(s target.Slot) (sr *slotRecord, fresh bool) {
+	if sr = r.Slots[s.Key()]; sr != nil && sr.Image.Repository == s.Ref.Repository {
+		return sr, false
+	}
+	if r.Slots == nil {
+		r.Slots = map[string]*slotRecord{}
+	}
+	sr = &slotRecord{Image: s.Ref}
+	r.Slots[s.Key()] = sr
+	return sr, true
+}
+
+func (s *slotRecord) hold(h hold) {
+	s.Holds = last(append(s.Holds, h), maxHolds)
+}
+
+// push returns the latest push of a tag.
+func (s *slotRecord) push(tag string) *target.Push {
+	if i := slices.IndexFunc(s.Pushes, func(p target.Push) bool { return p.Tag == tag }); i >= 0 {
+		return new(s.Pushes[i])
+	}
+	return nil
+}
+
+// sighted returns the latest digest seen behind a tag.
+func (s *slotRecord) sighted(tag string) (sighting, bool) {
+	for _, seen := range slices.Backward(s.Seen) {
+		if seen.Tag == tag {
+			return seen, true
+		}
+	}
+	return sighting{}, false
+}
+
+// offer adds a push. When there are too many, the least believable goes first,
+// so that a flood of made-up tags cannot push out one that waits at a gate.
+func (s *slotRecord) offer(p target.Push) {
+	if earlier := s.push(p.Tag); earlier != nil && earlier.Authenticated && !p.Authenticated {
+		// A stranger may have the tag looked up again, but not borrow the sender's word.
+		delete(s.checked, p.Tag)
+		s.note(p.Tag, look{stale: p.At})
+		return
+	}
+	s.Pushes = append(slices.DeleteFunc(s.Pushes, func(q target.Push) bool { return q.Tag == p.Tag }), p)
+	if len(s.Pushes) <= maxPushes {
+		return
+	}
+	worst, least := 0, 4
+	for i, q := range s.Pushes[:maxPushes] {
+		worth := 0
+		if _, confirmed := s.sighted(q.Tag); confirmed {
+			worth = 3
+		} else if s.checked[q.Tag].err == nil {
+			worth = 1
+			if q.Authenticated {
+				worth = 2
+			}
+		}
+		if worth < least {
+			worst, least = i, worth
+		}
+	}
+	s.Pushes = slices.Delete(s.Pushes, worst, worst+1)
+}
+
+func (s *slotRecord) note(tag string, l look) {
+	if s.checked == nil {
+		s.checked = map[string]look{}
+	}
+	s.checked[tag] = l
+}
+
+func last[T any](list []T, n int) []T { return list[max(0, len(list)-n):] }
+
+// earliest is the sooner of two times, where zero means never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
