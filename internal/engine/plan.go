@@ -32,7 +32,12 @@ func NewPlanner(rules Rules, targets ...*target.Target) *Planner {
 
 // Plan says what a poll would decide. It may be called from many goroutines, which share their reads.
 func (p *Planner) Plan(ctx context.Context, t *target.Target) target.Report {
-	return p.decider.plan(ctx, t, &record{}, p.began)
+	return p.decider.report(p.decider.plan(ctx, t, &record{}, p.began))
+}
+
+// Brief is Plan without the verdict on each tag.
+func (p *Planner) Brief(ctx context.Context, t *target.Target) target.Report {
+	return p.decider.brief(p.decider.plan(ctx, t, &record{}, p.began))
 }
 
 func (p *Planner) lookup(id target.ID) *target.Target { return p.targets[id] }
@@ -63,10 +68,10 @@ func (e *Engine) Preview(ctx context.Context, t *target.Target) target.Report {
 		rec = &record{}
 	}
 	// Previews come with every edit of a form, and need not each cost a list.
-	return e.decider.plan(ctx, t, rec, time.Now().Add(-2*time.Second))
+	return e.decider.report(e.decider.plan(ctx, t, rec, time.Now().Add(-2*time.Second)))
 }
 
-func (e *decider) plan(ctx context.Context, t *target.Target, rec *record, since time.Time) target.Report {
+func (e *decider) plan(ctx context.Context, t *target.Target, rec *record, since time.Time) (*decision, target.Status) {
 	if t.Settings.Managed && len(t.Problems()) == 0 && !e.owned(t) {
 		_ = e.poll(ctx, t, rec, since) // each slot keeps its own error
 	}
@@ -74,5 +79,5 @@ func (e *decider) plan(ctx context.Context, t *target.Target, rec *record, since
 	if d.state == target.Updating {
 		d.state = target.Available
 	}
-	return e.report(d, d.status(rec))
+	return d, d.status(rec)
 }

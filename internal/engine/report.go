@@ -36,6 +36,23 @@ func (e *decider) drift(t *target.Target) string {
 
 // report is a decision in full. Verdicts are worded only here, as most decisions are never asked about.
 func (e *decider) report(d *decision, status target.Status) target.Report {
+	r := e.brief(d, status)
+	for i, slot := range r.Slots {
+		if c := d.choice(slot.Name); c != nil {
+			r.Slots[i].Verdicts = c.verdicts()
+		}
+	}
+	return r
+}
+
+func (d *decision) choice(key string) *choice {
+	if i := slices.IndexFunc(d.choices, func(c *choice) bool { return c.slot.Key() == key }); i >= 0 {
+		return d.choices[i]
+	}
+	return nil
+}
+
+func (e *decider) brief(d *decision, status target.Status) target.Report {
 	t := d.target
 	r := target.Report{ID: t.ID, Status: status, Moves: d.moves, Gates: d.gates, Problems: t.Problems(), Notes: t.Settings.Notes}
 	if note := e.drift(t); note != "" {
@@ -44,11 +61,8 @@ func (e *decider) report(d *decision, status target.Status) target.Report {
 	r.Slots = []target.SlotReport{}
 	for _, slot := range t.Tracked() {
 		s := target.SlotReport{Name: slot.Key(), Image: slot.Ref.String(), Policy: t.Settings.For(slot.Name).Policy.String()}
-		if i := slices.IndexFunc(d.choices, func(c *choice) bool { return c.slot.Key() == slot.Key() }); i >= 0 {
-			c := d.choices[i]
-			if s.Verdicts = c.verdicts(); c.chosen != nil {
-				s.Candidate, s.Digest = c.chosen.tag, c.chosen.digest
-			}
+		if c := d.choice(slot.Key()); c != nil && c.chosen != nil {
+			s.Candidate, s.Digest = c.chosen.tag, c.chosen.digest
 		}
 		r.Slots = append(r.Slots, s)
 	}

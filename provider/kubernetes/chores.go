@@ -1,17 +1,21 @@
 package kubernetes
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/skeg-sh/skeg/internal/kube"
 	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/provider"
 )
 
 const (
@@ -38,7 +42,7 @@ func (c *chores) note(id target.ID, patch []byte) {
 		delete(c.patches, id)
 		return
 	}
-	if c.patches[id] = patch; c.queue != nil && string(before) != string(patch) {
+	if c.patches[id] = patch; c.queue != nil && !bytes.Equal(before, patch) {
 		c.queue.Add(id)
 	}
 }
@@ -58,8 +62,7 @@ func (p *Provider) Tidy(ctx context.Context) {
 		workers.Go(func() {
 			for id, stop := queue.Get(); !stop; id, stop = queue.Get() {
 				p.cluster.Writes.Yield(ctx)
-				if sent := p.disown(ctx, id); sent {
-					// The watch says whether it worked. If the entry is still there by then, try again.
+				if again := p.disown(ctx, id); again {
 					time.AfterFunc(choreRetry, func() { queue.Add(id) })
 				}
 				queue.Done(id)
@@ -81,9 +84,32 @@ func (p *Provider) disown(ctx context.Context, id target.ID) (again bool) {
 	defer cancel()
 	_, err := p.cluster.Metadata.Resource(k.resource).Namespace(id.Namespace()).
 		Patch(ctx, id.Name(), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager})
-	if apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+	switch {
+	case err == nil || errors.Is(classify(err), provider.ErrStale):
+		// If the entry has only moved, the watch brings another patch.
+	case apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
 		p.log.Warn("cannot drop the field manager, so a server-side apply of another image will conflict", "target", id, "error", err)
-		return false
+	default:
+		return true
 	}
-	return true
+	p.chores.done(id, patch)
+	return false
+}
+
+// done forgets a patch unless another has taken its place.
+func (c *chores) done(id target.ID, patch []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if bytes.Equal(c.patches[id], patch) {
+		delete(c.patches, id)
+	}
+}
+
+// Settle gives Tidy a moment to finish before a shutdown.
+func (p *Provider) Settle(ctx context.Context) {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, choreRetry, true, func(context.Context) (bool, error) {
+		p.chores.mu.Lock()
+		defer p.chores.mu.Unlock()
+		return len(p.chores.patches) == 0, nil
+	})
 }

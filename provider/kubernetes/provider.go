@@ -90,11 +90,11 @@ func (p *Provider) changed(sink provider.Sink, raw runtime.Object) {
 	}
 	w := trim(p.parser, o)
 	t := w.target
-	p.chores.note(t.ID, kube.Disown(o.meta.ManagedFields))
 	old, kept := p.keep(w, true)
 	if !kept {
 		return
 	}
+	p.chores.note(t.ID, kube.Disown(o.meta.ManagedFields))
 	sink.Set(t)
 	if old == nil || old.rollout != w.rollout || old.target.Generation != t.Generation || w.argo != nil {
 		p.observed(sink, w)

@@ -53,7 +53,9 @@ func (p *Provider) Apply(ctx context.Context, change provider.Change) (provider.
 		return provider.Result{}, err
 	}
 	w := trim(p.parser, o)
-	p.keep(w, false)
+	if _, ahead := p.keep(w, false); ahead {
+		p.chores.note(t.ID, kube.Disown(o.meta.ManagedFields))
+	}
 	for _, m := range change.Moves {
 		// An admission webhook can accept a patch and put the old image back.
 		if slot, _ := w.target.Slot(m.Slot); slot.Ref.Same(m.From) && !m.From.Same(m.To) {

@@ -1,0 +1,3 @@
+package main
+
+func (a *app) wireNotify() error { return nil }
