@@ -10,6 +10,7 @@ import (
 
 	"github.com/skeg-sh/skeg/approvals"
 	"github.com/skeg-sh/skeg/internal/auth"
+	"github.com/skeg-sh/skeg/internal/engine"
 	"github.com/skeg-sh/skeg/internal/store"
 	"github.com/skeg-sh/skeg/internal/target"
 )
@@ -44,14 +45,15 @@ func Status(err error) int {
 	if refused, ok := errors.AsType[*Error](err); ok {
 		return refused.Status
 	}
+	_, refused := errors.AsType[*engine.RefusedError](err)
 	switch {
 	case errors.Is(err, approvals.ErrInvalid):
 		return http.StatusBadRequest
 	case errors.Is(err, approvals.ErrNotApprover):
 		return http.StatusForbidden
-	case errors.Is(err, approvals.ErrUnknown), apierrors.IsNotFound(err):
+	case errors.Is(err, approvals.ErrUnknown), errors.Is(err, engine.ErrUnknown), apierrors.IsNotFound(err):
 		return http.StatusNotFound
-	case errors.Is(err, approvals.ErrClosed), errors.Is(err, approvals.ErrDigestChanged):
+	case refused, errors.Is(err, approvals.ErrClosed), errors.Is(err, approvals.ErrDigestChanged):
 		return http.StatusConflict
 	case errors.Is(err, store.ErrUnavailable):
 		return http.StatusServiceUnavailable

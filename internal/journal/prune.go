@@ -4,18 +4,41 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/skeg-sh/skeg/internal/settings"
 )
 
 const (
 	pruneEvery = time.Hour
 	// pruneBatch keeps each commit short, as votes share it.
 	pruneBatch = 2000
+	minEntries = 1000
 )
+
+// Config holds the settings of the retention.
+type Config struct {
+	Age     string `env:"JOURNAL_RETENTION" envDefault:"90d"`
+	Entries uint64 `env:"JOURNAL_MAX_ENTRIES" envDefault:"200000"`
+}
+
+// Retention reads the settings. It refuses limits so low that they may have been
+// meant as none, or would remove entries before the notifications have read them.
+func (c Config) Retention() (Retention, error) {
+	age, err := settings.ParseDuration(c.Age)
+	if err != nil || age < 24*time.Hour {
+		return Retention{}, fmt.Errorf("JOURNAL_RETENTION is %q: use a duration of a day or more, such as 90d", c.Age)
+	}
+	if c.Entries < minEntries {
+		return Retention{}, fmt.Errorf("JOURNAL_MAX_ENTRIES is %d: use %d or more", c.Entries, minEntries)
+	}
+	return Retention{age, c.Entries}, nil
+}
 
 // Retention says how much history is kept. An entry goes when either limit is passed.
 type Retention struct {
