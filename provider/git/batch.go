@@ -15,8 +15,11 @@ import (
 	"github.com/skeg-sh/skeg/provider/git/remote"
 )
 
-// maxTries bounds how often a batch starts again from a new tip before the engine's retries take over.
-const maxTries = 6
+// Past these, the engine's retries take over.
+const (
+	maxTries    = 6
+	maxHalvings = 3
+)
 
 // job is one change in a repository's queue. The queue owns it until done is closed.
 type job struct {
@@ -26,6 +29,8 @@ type job struct {
 
 	written
 	err error
+	// refused is true if the host turned down the push that held the change.
+	refused bool
 }
 
 // written is what Git holds for a change.
@@ -42,7 +47,17 @@ type written struct {
 }
 
 // land commits the jobs of one credential, one commit each, and pushes them together.
-func (q *repository) land(jobs []*job) {
+// A host refuses a whole push for one commit, so a refused batch is halved a few times.
+func (q *repository) land(jobs []*job, halvings int) {
+	q.push(jobs)
+	refused := slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return !j.refused })
+	if half := len(refused) / 2; half > 0 && halvings < maxHalvings {
+		q.land(refused[:half], halvings+1)
+		q.land(refused[half:], halvings+1)
+	}
+}
+
+func (q *repository) push(jobs []*job) {
 	ctx, cancel := context.WithTimeout(context.Background(), memo.Timeout)
 	defer cancel()
 	defer q.refs.Forget()
@@ -80,7 +95,7 @@ func (b *batch) try(ctx context.Context, jobs []*job) (err error) {
 		return err
 	}
 	for _, j := range jobs {
-		if j.err = j.abandoned(); j.err == nil {
+		if j.err, j.refused = j.abandoned(), false; j.err == nil {
 			j.written, j.err = b.add(ctx, j.route)
 		}
 	}
@@ -98,6 +113,7 @@ func (b *batch) try(ctx context.Context, jobs []*job) (err error) {
 			if j.err, j.tip = refused[pushed], update.New.Commit; j.err == nil && j.head == "" {
 				b.remember(j.branch, update.New.Pushed())
 			}
+			j.refused = j.err != nil && !errors.Is(j.err, remote.ErrMoved)
 		}
 	}
 	return nil

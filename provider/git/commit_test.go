@@ -133,6 +133,22 @@ func TestAProtectedBranchBlocks(t *testing.T) {
 	r.wantTag("main", "cart", "1.1")
 }
 
+func TestOneRefusedCommitDoesNotHoldUpItsBatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "a", "b", "frozen")
+	r.check(r.repo.Hook("pre-receive", "read old new ref; git diff --quiet $old $new -- apps/frozen.yaml"))
+	refusal := make(chan error)
+	go func() {
+		_, err := r.Apply(t.Context(), r.change("frozen", "1.1", settings.Git{}))
+		refusal <- err
+	}()
+	r.together(r.change("a", "1.1", settings.Git{}), r.change("b", "1.1", settings.Git{}))
+	r.wantBlocked(<-refusal, "refused the push")
+	for name, tag := range map[string]string{"a": "1.1", "b": "1.1", "frozen": "1.0"} {
+		r.wantTag("main", name, tag)
+	}
+}
+
 func TestARefusedTokenBlocksUntilItIsRotated(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "cart")

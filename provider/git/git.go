@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -149,10 +150,27 @@ func (w *Writer) Apply(ctx context.Context, change provider.Change) (provider.Re
 	} else if r.proposes() {
 		_, err = r.forge()
 	}
+	if err == nil {
+		err = w.stillWanted(ctx, r)
+	}
 	if err != nil {
 		return provider.Result{}, err
 	}
 	return w.write(ctx, r)
+}
+
+// stillWanted keeps a move that was rejected a moment ago out of a new pull request.
+func (w *Writer) stillWanted(ctx context.Context, r route) error {
+	pending := r.change.Pending
+	if !r.proposes() || pending == nil || pending.Stage != target.Proposed ||
+		!slices.ContainsFunc(r.change.Moves, func(m target.Move) bool { return slices.Contains(pending.Moves, m) }) {
+		return nil
+	}
+	pull, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) { return api.Get(ctx, pending.Link) })
+	if err == nil && !pull.Open && !pull.Merged {
+		return fmt.Errorf("%s has just been closed: %w", pending.Link, provider.ErrStale)
+	}
+	return err
 }
 
 func (w *Writer) write(ctx context.Context, r route) (provider.Result, error) {

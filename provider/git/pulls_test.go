@@ -58,6 +58,11 @@ func TestPullRequests(t *testing.T) {
 				t.Fatalf("a closed request gave %v", err)
 			}
 
+			change.Pending = second
+			if _, err := r.Apply(t.Context(), change); !errors.Is(err, provider.ErrStale) {
+				t.Fatalf("proposing it again gave %v", err)
+			}
+
 			change = r.change("cart", "1.3", proposing)
 			third := r.apply(change, target.Proposed)
 			r.check(r.repo.Commit("main", gitserver.Files{"README": "new"}))

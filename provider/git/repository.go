@@ -130,7 +130,7 @@ func (q *repository) run() {
 			byCredential[j.credential] = append(byCredential[j.credential], j)
 		}
 		for _, batch := range byCredential {
-			q.land(batch)
+			q.land(batch, 0)
 			for _, j := range batch {
 				close(j.done)
 			}

@@ -151,12 +151,12 @@ func (r route) edit(files *remote.Snapshot) (*remote.Snapshot, []string, error) 
 		}
 		result, err := locate.Edit(files, r.source.Source, request)
 		switch {
+		case result.Path != "" && !r.allowsPath(result.Path, r.namespace()):
+			return nil, nil, r.outside(result.Path)
 		case errors.Is(err, locate.ErrNotFound):
 			return nil, nil, elsewheref("%s: %v", r.at, err)
 		case err != nil:
 			return nil, nil, provider.Blockedf("%s: %v", r.at, err)
-		case !r.allowsPath(result.Path, r.namespace()):
-			return nil, nil, r.outside(result.Path)
 		case result.Changed:
 			if files, err = files.With(result.Path, result.File); err != nil {
 				return nil, nil, err

@@ -108,7 +108,7 @@ func (s *search) build(l level, objects []*object, chain []string) ([]*object, e
 func (s *search) open(l *level) ([]string, error) {
 	i := slices.IndexFunc(kustomizationNames, func(name string) bool { return s.has(l.dir, name) })
 	if i < 0 {
-		return s.scan(l.dir), nil
+		return s.scan(l.dir), s.step()
 	}
 	docs, err := s.loadFrom(l.dir, kustomizationNames[i])
 	if err != nil {

@@ -71,6 +71,8 @@ type Result struct {
 // ErrNotFound means that nothing under the source sets the image.
 var ErrNotFound = errors.New("found nothing that sets the image")
 
+const leftAlone = "someone changed it, so Skeg leaves it alone until the two agree"
+
 // Clean resolves a path against a folder of the repository. A leading / means the root.
 func Clean(dir, name string) (string, error) {
 	if strings.HasPrefix(name, "/") {
@@ -88,25 +90,25 @@ func Within(dir, name string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
-// Edit moves an image.
+// Edit moves an image. Once the file is known, the Result names it even beside an error.
 func Edit(files Files, source Source, request Request) (Result, error) {
 	s := &search{files: files, Source: source, Request: request, reads: map[string]int{}}
 	p, err := s.find()
 	if err != nil {
 		return Result{}, err
 	}
+	result := Result{Path: p.at.path}
 	if !s.expects(p.holds) {
-		return Result{}, fmt.Errorf("%s holds %s, but the cluster runs %s: someone changed it, so Skeg leaves it alone until the two agree",
-			p.at, p.holds, versionOf(s.Expected[0]))
+		return result, fmt.Errorf("%s holds %.150s, but the cluster runs %s: %s", p.at, p.holds, versionOf(s.Expected[0]), leftAlone)
 	}
 	if p.at.readOnly != "" {
-		return Result{}, fmt.Errorf("the image is set by %s", p.at.readOnly)
+		return result, fmt.Errorf("the image is set by %s", p.at.readOnly)
 	}
-	edited, err := p.at.file.Apply(slices.Concat(s.companions(p), p.edits)...)
-	if err != nil {
-		return Result{}, fmt.Errorf("%s cannot be edited: %w", p.at.path, err)
+	if result.File, err = p.at.file.Apply(slices.Concat(s.companions(p), p.edits)...); err != nil {
+		return result, fmt.Errorf("%s cannot be edited: %w", p.at.path, err)
 	}
-	return Result{Path: p.at.path, File: edited, Changed: !bytes.Equal(edited.Bytes(), p.at.file.Bytes())}, nil
+	result.Changed = !bytes.Equal(result.File.Bytes(), p.at.file.Bytes())
+	return result, nil
 }
 
 // search is the state of one Edit.

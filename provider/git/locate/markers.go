@@ -67,6 +67,7 @@ func (s *search) companions(p *place) []yamledit.Edit {
 // inMarkers looks through every file that the search has read.
 func (s *search) inMarkers() (*place, error) {
 	var places []*place
+	s.steps = 0 // these have been counted
 	for _, name := range slices.Sorted(maps.Keys(s.reads)) {
 		docs, err := s.load(name)
 		if err != nil {

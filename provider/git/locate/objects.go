@@ -163,7 +163,7 @@ func (s *search) ofUse(objects []*object, o *object, u *use) (*place, error) {
 	case strings.Contains(u.tag+u.digest, "$") || strings.HasPrefix(u.name, "$") && u.version == version{}:
 		return nil, fmt.Errorf("%w: %s takes it from a variable", ErrNotFound, u.setter)
 	case !s.names(u.name) && !strings.Contains(u.name, "$"):
-		return nil, fmt.Errorf("%s gives %q the image %s, but the cluster runs %s: someone changed it, so Skeg leaves it alone until the two agree", u.setter, u.slot, u.name, s.To.Name)
+		return nil, fmt.Errorf("%s gives %q the image %s, but the cluster runs %s: %s", u.setter, u.slot, u.name, s.To.Name, leftAlone)
 	case u.entry != nil && s.owns(u.entry.versionAt()):
 		return s.ofEntry(u.entry), nil
 	case u.entry == nil && s.owns(u.setter):

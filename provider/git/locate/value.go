@@ -69,9 +69,6 @@ func docsOf(file *yamledit.File, from *origin) []value {
 
 // typeOf refuses a path that is missing, or is neither a file nor a folder.
 func (s *search) typeOf(name string) (fs.FileMode, error) {
-	if s.steps++; s.steps > maxSteps {
-		return 0, fmt.Errorf("%s leads to more than %d files; narrow it with gitPath", s.Path, maxSteps)
-	}
 	for at := name; ; at = path.Dir(at) {
 		mode, exists := s.files.Type(at)
 		switch {
@@ -87,6 +84,13 @@ func (s *search) typeOf(name string) (fs.FileMode, error) {
 	}
 }
 
+func (s *search) step() error {
+	if s.steps++; s.steps > maxSteps {
+		return fmt.Errorf("%s leads to more than %d files; narrow it with gitPath", s.Path, maxSteps)
+	}
+	return nil
+}
+
 func (s *search) has(dir, name string) bool {
 	_, exists := s.files.Type(path.Join(dir, name))
 	return exists
@@ -95,6 +99,9 @@ func (s *search) has(dir, name string) bool {
 // load reads a file's documents, of which there is at least one.
 func (s *search) load(name string) ([]value, error) {
 	if _, err := s.typeOf(name); err != nil {
+		return nil, err
+	}
+	if err := s.step(); err != nil {
 		return nil, err
 	}
 	file, err := s.files.YAML(name)

@@ -85,6 +85,10 @@ func (s *search) inValues(layers []layer) (*place, error) {
 	var found []fields
 	if s.Values != nil {
 		found = []fields{{splitKey(s.Values.Repository), splitKey(s.Values.Tag), splitKey(s.Values.Digest)}}
+		name, _ := splitImage(root.text(found[0].name...))
+		if name != "" && !strings.Contains(name, "$") && !s.names(name) && !s.endsIn(name) {
+			return nil, fmt.Errorf("%s names another image than %s, which the cluster runs: %s", root.find(found[0].name...).at, s.To.Name, leftAlone)
+		}
 	} else {
 		found = s.discover(root)
 	}
@@ -165,12 +169,17 @@ func (s *search) layout(root, t *tree, at []string) (f fields, names, ok bool) {
 	}
 	host := cmp.Or(t.text("registry"), root.text("global", "imageRegistry"))
 	// Where no value names a registry, the chart's default may.
-	names = s.names(name) || s.names(host+"/"+name) || host == "" && strings.HasSuffix(string(s.To.Repository), "/"+name) && (aboutImage || f.tag != nil)
+	names = s.names(name) || s.names(host+"/"+name) || host == "" && s.endsIn(name) && (aboutImage || f.tag != nil)
 	if f.tag == nil && f.name[len(at)] != "image" {
 		f.tag = append(slices.Clip(at), "tag")
 		names = names && aboutImage
 	}
 	return f, names, names
+}
+
+// endsIn reports whether the text is the image's repository without its registry.
+func (s *search) endsIn(name string) bool {
+	return strings.HasSuffix(string(s.To.Repository), "/"+name)
 }
 
 func (f fields) holds(root *tree) (v version) {
@@ -201,6 +210,9 @@ func (s *search) ofFields(layers []layer, root *tree, f fields) (*place, error) 
 		if t := root.find(keys...); len(keys) > 0 && t != nil && t.at.Node != nil && t.layer > holder {
 			holder, p.at = t.layer, t.at
 		}
+	}
+	if strings.Contains(p.holds.suffix(), "$") {
+		return nil, fmt.Errorf("%w: %s takes it from a variable", ErrNotFound, p.at)
 	}
 	chosen := s.chooseLayer(layers, holder, p.at)
 	if chosen < 0 && holder < 0 {

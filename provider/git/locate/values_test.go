@@ -83,6 +83,8 @@ func TestHelmReleases(t *testing.T) {
 
 		{name: "a shared base", files: onBase("", "", "base/app.yaml", release(tagged)), refusal: []string{"base/app.yaml:8 may be shared"}},
 		{name: "a Secret sets the tag", files: files{"prod/r.yaml": release(tagged + "  valuesFrom: [{kind: Secret, name: s, targetPath: image.tag}]\n")}, values: paths, refusal: []string{"Secret s", "overrides Git"}},
+		{name: "a variable", files: files{"prod/r.yaml": release("  values: {image: {tag: '${TAG}'}}\n")}, values: paths, refusal: []string{"prod/r.yaml:6 takes it from a variable"}},
+		{name: "someone else's repository", files: files{"prod/r.yaml": release(tagged + "      repository: nginx\n")}, values: paths, refusal: []string{"prod/r.yaml:9 names another image"}},
 		{name: "only the chart knows", files: files{"prod/r.yaml": release("")}, refusal: []string{"FILE#KEY"}},
 	} {
 		e.source = flux

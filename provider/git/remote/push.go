@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"regexp"
@@ -79,9 +80,10 @@ func (r *Remote) Push(ctx context.Context, updates map[string]Update) (refused m
 				return refused, err
 			}
 		}
+		why := Tidy(status.Status+": "+said.String(), r.secret)
+		refused[branch] = fmt.Errorf("%w (%s)", ErrMoved, why)
 		if now.Branches[branch] == updates[branch].Old && !contended.MatchString(status.Status) {
-			refused[branch] = provider.Blockedf("%s refused the push to %s (%s); if the branch is protected, let the credential push to it or use writeBack: pr",
-				r.endpoint, branch, Tidy(status.Status+": "+said.String(), r.secret))
+			refused[branch] = provider.Blockedf("%s refused the push to %s (%s); if the branch is protected, let the credential push to it or use writeBack: pr", r.endpoint, branch, why)
 		}
 	}
 	return refused, nil

@@ -26,6 +26,9 @@ import (
 	"github.com/skeg-sh/skeg/provider"
 )
 
+// answerTimeout bounds what moves no files.
+const answerTimeout = 30 * time.Second
+
 // Hash names a commit or a tree.
 type Hash = plumbing.Hash
 
@@ -63,7 +66,7 @@ func SSH(endpoint *transport.Endpoint, key ssh.Signer, knownHosts string) (*Remo
 		return nil, fmt.Errorf("reading knownHosts %s: %w", knownHosts, err)
 	}
 	auth := keyAuth{
-		User: endpoint.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, Timeout: 30 * time.Second,
+		User: endpoint.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, Timeout: answerTimeout,
 		HostKeyCallback:   hosts.HostKeyCallback(),
 		HostKeyAlgorithms: hosts.HostKeyAlgorithms(net.JoinHostPort(endpoint.Host, strconv.Itoa(endpoint.Port))),
 	}
@@ -93,6 +96,8 @@ func ValidBranch(name string) bool { return plumbing.ReferenceName(heads+name).V
 
 // Refs lists the branches.
 func (r *Remote) Refs(ctx context.Context) (Refs, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	refs := Refs{Branches: map[string]Hash{}}
 	err := session(ctx, r, r.transport.NewUploadPackSession, func(_ transport.UploadPackSession, advertised *packp.AdvRefs) error {
 		for name, hash := range advertised.References {
@@ -112,6 +117,8 @@ func (r *Remote) Refs(ctx context.Context) (Refs, error) {
 
 // CanPush finds out whether the credential may push at all.
 func (r *Remote) CanPush(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	return session(ctx, r, r.transport.NewReceivePackSession, func(transport.ReceivePackSession, *packp.AdvRefs) error { return nil })
 }
 
