@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -30,6 +31,9 @@ import (
 	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/provider/helm/render"
 )
+
+// requestTimeout bounds each request, since an upgrade as a whole is never cancelled.
+const requestTimeout = 30 * time.Second
 
 // Config is the administrator's settings.
 type Config struct {
@@ -47,9 +51,6 @@ type Options struct {
 	Cluster *kube.Cluster
 	Parser  *settings.Parser
 	Log     *slog.Logger
-	// Controller is true in the one process that upgrades releases. Only there
-	// does Run write, to recover the upgrades that a crash left pending.
-	Controller bool
 }
 
 // Provider is the Source and the Writer of releases.
@@ -62,6 +63,8 @@ type Provider struct {
 	plans    planCache
 	// work bounds the bytes of the records that are being planned or written.
 	work *semaphore.Weighted
+	// leading is false in a process that only plans.
+	leading atomic.Bool
 
 	mu       sync.Mutex // guards releases, their histories and the calls to the sink
 	releases map[target.ID]*history
@@ -99,6 +102,19 @@ func New(config Config, options Options) (*Provider, error) {
 		work:     semaphore.NewWeighted(workBytes),
 		releases: map[target.ID]*history{},
 	}, nil
+}
+
+// Lead says that this is the one process that upgrades releases. From then on Run, which
+// otherwise writes nothing, recovers the upgrades that a crash has left pending.
+func (p *Provider) Lead() {
+	p.leading.Store(true)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, h := range p.releases {
+		if h.shown.unfinished() {
+			p.watch.queue.Add(id)
+		}
+	}
 }
 
 // Images returns the entries of a release's keel.images, which say where in the values each slot is.

@@ -32,6 +32,9 @@ func revisionOf(number int, meta *metav1.ObjectMeta) revision {
 	}
 }
 
+// unfinished reports whether the revision is a pending one of Skeg's.
+func (r revision) unfinished() bool { return r.ours && r.status.IsPending() }
+
 // revisions are those of one release, oldest first.
 type revisions []revision
 

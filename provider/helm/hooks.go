@@ -73,6 +73,8 @@ func (p *Provider) prepareHooks(id target.ID, stored []*release.Hook, event rele
 // tryHook finds a hook that is malformed or that Skeg may not create.
 // Any other refusal may be for want of what an earlier hook makes.
 func (p *Provider) tryHook(ctx context.Context, h *hook) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	_, err := h.client.Create(ctx, h.object.Unstructured, metav1.CreateOptions{FieldManager: kube.Manager, DryRun: []string{metav1.DryRunAll}})
 	if apierrors.IsInvalid(err) || lacksRight(err) {
 		return p.refusal(h.object.GetKind(), h.object.GetName(), err)

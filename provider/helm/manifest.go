@@ -61,6 +61,7 @@ type use struct {
 	document *document
 	// place is the same for the same field in another render of the chart.
 	place  place
+	item   int // which object of a List has it
 	ref    registry.Ref
 	offset int // of the reference in the document's text
 	// field is true for an image field, and false within other text such as an argument.
@@ -186,6 +187,10 @@ func (s *scanner) scalar(node *yaml.Node, path []string, parent *yaml.Node, pod 
 	if !field {
 		words = slices.DeleteFunc(imageWord.FindAllString(node.Value, -1), func(word string) bool { return !s.mentions(word) })
 	}
+	item := 0
+	if len(d.head.Items) > 0 && len(path) > 3 && path[2] == "items" {
+		item, _ = strconv.Atoi(path[3]) // an object has no name of its own, so this is its position
+	}
 	from := min(s.lines[node.Line-1]+node.Column-1, len(d.text))
 	for i, word := range words {
 		ref, err := registry.ParseRef(word)
@@ -198,7 +203,7 @@ func (s *scanner) scalar(node *yaml.Node, path []string, parent *yaml.Node, pod 
 		}
 		policy := corev1.PullPolicy(scalar(parent, "imagePullPolicy"))
 		d.uses = append(d.uses, &use{
-			document: d, place: sha256.Sum256(fmt.Append(nil, path, i)), ref: ref, offset: from + at, field: field, pod: pod,
+			document: d, item: item, place: sha256.Sum256(fmt.Append(nil, path, i)), ref: ref, offset: from + at, field: field, pod: pod,
 			pullsAlways: policy == corev1.PullAlways || policy == "" && ref.Version() == "latest",
 		})
 		from += at + len(ref.String())

@@ -89,11 +89,14 @@ func (p *Provider) newPatch(id target.ID, from, to object) (*patch, error) {
 }
 
 func (pt *patch) send(ctx context.Context, data []byte, dryRun ...string) (*unstructured.Unstructured, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	return pt.client.Patch(ctx, pt.name, pt.format, data, metav1.PatchOptions{FieldManager: kube.Manager, DryRun: dryRun})
 }
 
 // try asks the API server whether it would take the patch, so that no upgrade stops half-way.
-func (p *Provider) try(ctx context.Context, id target.ID, pt *patch) error {
+func (p *Provider) try(ctx context.Context, change provider.Change, pt *patch) error {
+	id := change.Target.ID
 	live, err := pt.send(ctx, pt.do, metav1.DryRunAll)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -104,13 +107,20 @@ func (p *Provider) try(ctx context.Context, id target.ID, pt *patch) error {
 	if owner := live.GetAnnotations(); owner[ownerAnnotations+"name"] != id.Name() || owner[ownerAnnotations+"namespace"] != id.Namespace() {
 		return provider.Blockedf("%s %s does not belong to this release, going by its %sname annotation", pt.kind, pt.name, ownerAnnotations)
 	}
-	return nil
+	spec, err := json.Marshal(live.Object["spec"])
+	for _, move := range change.Moves {
+		from, to := []byte(`"image":"`+move.From.String()+`"`), []byte(`"image":"`+move.To.String())
+		if !move.From.Same(move.To) && bytes.Contains(pt.do, to) && !bytes.Contains(spec, to) && bytes.Contains(spec, from) {
+			return provider.Blockedf("the API server would take the patch, but %s %s would still have %s: an admission webhook undoes the change", pt.kind, pt.name, move.From)
+		}
+	}
+	return err
 }
 
 // refusal turns the answer to a dry run into a block, unless trying again could help.
 func (p *Provider) refusal(kind, name string, err error) error {
 	switch {
-	case lacksRight(err) && !p.Controller:
+	case lacksRight(err) && !p.leading.Load():
 		return nil // a person who asks for a plan need not have the controller's rights
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err):
 		return provider.Blockedf("the API server would refuse %s %s: %s", kind, name, discreet(kind, err))
@@ -153,6 +163,8 @@ func brief(text string) string {
 
 // disown drops Skeg's field manager, with which a later server-side apply would conflict.
 func (pt *patch) disown(ctx context.Context, live *unstructured.Unstructured) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	data := kube.Disown(live.GetManagedFields())
 	if data == nil || pt.watched {
 		return nil

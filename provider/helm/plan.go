@@ -42,7 +42,7 @@ func (p *Provider) Check(ctx context.Context, change provider.Change) error {
 	}
 	defer share.leave()
 	pl, err := p.plan(ctx, change)
-	if err == nil && p.Controller {
+	if err == nil && p.leading.Load() {
 		p.plans.put(change, pl)
 	}
 	return err
@@ -66,14 +66,15 @@ func (p *Provider) plan(ctx context.Context, change provider.Change) (*plan, err
 	t := change.Target
 	p.mu.Lock()
 	h, err := p.current(t)
-	var base revision
+	var rs revisions
 	if err == nil {
-		base = h.revisions.base()
+		rs = slices.Clone(h.revisions)
 	}
 	p.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
+	base := rs.base()
 	r, err := p.records.get(ctx, t.ID, base.number)
 	if apierrors.IsNotFound(err) || err == nil && r.meta.ResourceVersion != base.resourceVersion {
 		return nil, provider.ErrStale
@@ -83,6 +84,10 @@ func (p *Provider) plan(ctx context.Context, change provider.Change) (*plan, err
 	c, err := readContents(r, p.Parser)
 	if err != nil {
 		return nil, err
+	}
+
+	if change.Undo {
+		change.Moves = p.withEarlierTags(ctx, change, rs)
 	}
 
 	pl := &plan{operation: operationOf(change), base: r, from: p.describe(c)}
@@ -101,11 +106,33 @@ func (p *Provider) plan(ctx context.Context, change provider.Change) (*plan, err
 		}
 	}
 	pl.to = p.describe(after)
-	return pl, p.prepare(ctx, pl)
+	return pl, p.prepare(ctx, change, pl)
+}
+
+// withEarlierTags gives a rollback to repo@digest the tag that the values had with it, if a revision still says.
+func (p *Provider) withEarlierTags(ctx context.Context, change provider.Change, rs revisions) []target.Move {
+	moves := slices.Clone(change.Moves)
+	tagless := func(m target.Move) bool { return m.To.Version() == "" }
+	for i := len(rs) - 2; i >= 0 && slices.ContainsFunc(moves, tagless); i-- {
+		r, err := p.records.get(ctx, change.Target.ID, rs[i].number)
+		if err != nil {
+			break
+		}
+		c, err := readContents(r, p.Parser)
+		if err != nil {
+			break
+		}
+		for j, move := range moves {
+			if s := c.slot(move.Slot); tagless(move) && s != nil && s.ref.Same(move.To) {
+				moves[j].To.Tag = s.value.Tag
+			}
+		}
+	}
+	return moves
 }
 
 // prepare works out the plan's writes, and has the API server try them once all are known to be allowed.
-func (p *Provider) prepare(ctx context.Context, pl *plan) error {
+func (p *Provider) prepare(ctx context.Context, change provider.Change, pl *plan) error {
 	id := pl.base.id
 	diff, err := compare(split(pl.base.manifest, nil), split(pl.next.manifest, nil))
 	switch {
@@ -116,8 +143,8 @@ func (p *Provider) prepare(ctx context.Context, pl *plan) error {
 	case len(diff.removed) > 0:
 		return provider.Blockedf("the new values remove %s, and Skeg deletes no objects: run this upgrade with helm", diff.removed[0])
 	}
-	for _, change := range diff.changed {
-		pt, err := p.newPatch(id, change.from, change.to)
+	for _, o := range diff.changed {
+		pt, err := p.newPatch(id, o.from, o.to)
 		if err != nil {
 			return err
 		}
@@ -130,7 +157,7 @@ func (p *Provider) prepare(ctx context.Context, pl *plan) error {
 		return err
 	}
 	for _, pt := range pl.patches {
-		if err := p.try(ctx, id, pt); err != nil {
+		if err := p.try(ctx, change, pt); err != nil {
 			return err
 		}
 	}

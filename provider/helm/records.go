@@ -45,6 +45,8 @@ func (s records) metadata(namespace string) metadata.ResourceInterface {
 
 // get reads a revision. One that cannot be decoded is a *provider.BlockedError.
 func (s records) get(ctx context.Context, id target.ID, number int) (*record, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	core, name := s.cluster.Client.CoreV1(), recordName(id, number)
 	if s.configMaps {
 		stored, err := core.ConfigMaps(id.Namespace()).Get(ctx, name, metav1.GetOptions{})
@@ -62,6 +64,8 @@ func (s records) get(ctx context.Context, id target.ID, number int) (*record, er
 
 // put creates a record, or updates one that has not changed since it was read or put.
 func (s records) put(ctx context.Context, r *record) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	data, err := r.encode()
 	if err != nil {
 		return err

@@ -89,6 +89,8 @@ func (f *preflight) lookup(ctx context.Context) render.Lookup {
 var errWithheld = errors.New("the template may not see this")
 
 func (f *preflight) look(ctx context.Context, q render.Query) (values, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	client, namespaced, err := f.catalog.client(schema.FromAPIVersionAndKind(q.APIVersion, q.Kind), q.Namespace)
 	switch {
 	case err != nil:

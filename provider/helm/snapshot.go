@@ -12,6 +12,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider/kubernetes"
+	"github.com/skeg-sh/skeg/registry"
 )
 
 // Flux's helm-controller puts these labels on every object that it installs.
@@ -27,14 +28,20 @@ func (p *Provider) describe(c *contents) snapshot {
 	}
 	namespace := c.id.Namespace()
 	reaches := func(other string) bool { return other == "" || other == namespace || p.trusts(namespace) }
-	t := &target.Target{ID: c.id, UID: c.info.FirstDeployed.UTC().Format(time.RFC3339Nano), Settings: c.settings}
+	t := &target.Target{ID: c.id, UID: c.info.FirstDeployed.UTC().Format(time.RFC3339Nano), Settings: c.settings, MemberImages: map[target.ID][]registry.Ref{}}
 	for _, d := range c.documents {
-		for _, object := range d.head.flat() {
+		for i, object := range d.head.flat() {
 			if name := object.Metadata.Labels[fluxName]; name != "" {
 				t.Labels = map[string]string{fluxName: name, fluxNamespace: object.Metadata.Labels[fluxNamespace]}
 			}
 			if kind, ok := workloadKind(object.APIVersion, object.Kind); ok && d.hook == nil && reaches(object.Metadata.Namespace) {
-				t.Members = append(t.Members, target.NewID(kind, cmp.Or(object.Metadata.Namespace, namespace), object.Metadata.Name))
+				member := target.NewID(kind, cmp.Or(object.Metadata.Namespace, namespace), object.Metadata.Name)
+				t.Members = append(t.Members, member)
+				for _, u := range d.uses {
+					if u.field && u.item == i {
+						t.MemberImages[member] = append(t.MemberImages[member], u.ref)
+					}
+				}
 			}
 		}
 	}

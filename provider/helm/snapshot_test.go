@@ -31,6 +31,10 @@ func TestSnapshot(t *testing.T) {
 		t.Errorf("got %+v\n%s", got, diff)
 	}
 
+	if images := got.MemberImages; len(images) != 1 || !slices.Equal(images["deployment/shop/app"], []registry.Ref{ref(repo + ":1.0.0")}) {
+		t.Errorf("the members' images are %v", images)
+	}
+
 	r.Info.Description = "Rollback to 1"
 	s := p.describe(contentsOf(p, r))
 	if s.target.Slots[0].Reapplied || s.target.UID != got.UID || s.target.UID == p.describe(contentsOf(p, install(nil, ""))).target.UID {
@@ -77,5 +81,18 @@ func TestWhatBlocksARelease(t *testing.T) {
 	}
 	if got := p.describe(contentsOf(p, install(nil, "keel=null"))).target; got != nil {
 		t.Errorf("a release without a block is %+v", got)
+	}
+}
+
+func TestMembersOfAList(t *testing.T) {
+	t.Parallel()
+	p := testProvider()
+	item := func(name, image string) string {
+		return "- " + strings.ReplaceAll(deployment(name, image), "\n", "\n  ") + "\n"
+	}
+	got := p.describe(contentsOf(p, install(files{"templates/app.yaml": "kind: List\nitems:\n" + item("db", "db:5") + item("app", fromValue)}, ""))).target
+	want := map[target.ID][]registry.Ref{"deployment/shop/db": {ref("db:5")}, "deployment/shop/app": {ref(repo + ":1.0.0")}}
+	if diff := cmp.Diff(want, got.MemberImages); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -153,15 +153,15 @@ func (p *Provider) refresh(ctx context.Context, id target.ID) error {
 		p.publish(id, h, snapshot{})
 		delete(p.releases, id)
 	}
-	if h == nil || h.writing || h.shown == h.revisions.latest() {
+	if h == nil || h.writing || h.shown == h.revisions.latest() && !h.shown.unfinished() {
 		p.mu.Unlock()
 		return nil
 	}
 	rs, before := slices.Clone(h.revisions), h.target
 	p.mu.Unlock()
 
-	latest := rs.latest()
-	if p.Controller && latest.ours && latest.status.IsPending() {
+	latest, leading := rs.latest(), p.leading.Load()
+	if latest.unfinished() && leading {
 		if err := p.recover(ctx, id, latest); err == nil {
 			return p.refresh(ctx, id)
 		} else if !isBlocked(err) && !apierrors.IsForbidden(err) {
@@ -180,6 +180,9 @@ func (p *Provider) refresh(ctx context.Context, id target.ID) error {
 		return nil // whatever changed it has queued it again
 	}
 	p.publish(id, h, s)
+	if leading != p.leading.Load() {
+		p.watch.queue.Add(id)
+	}
 	return nil
 }
 
@@ -217,7 +220,7 @@ func (p *Provider) recover(ctx context.Context, id target.ID, pending revision) 
 	if err != nil {
 		return err
 	}
-	if now := revisionOf(r.number, &r.meta); !now.ours || !now.status.IsPending() {
+	if !revisionOf(r.number, &r.meta).unfinished() {
 		p.note(r)
 		return nil
 	}

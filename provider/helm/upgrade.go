@@ -124,6 +124,8 @@ func (u *upgrade) hooks(ctx context.Context, event release.HookEvent, hooks []*h
 
 // confirm asks the API server, after a wait, whether the release is still this upgrade's.
 func (u *upgrade) confirm(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	_, err := u.records.metadata(u.next.meta.Namespace).Get(ctx, recordName(u.next.id, u.next.number+1), metav1.GetOptions{})
 	if err == nil {
 		return provider.ErrStale
@@ -159,6 +161,8 @@ func (u *upgrade) revisions() revisions {
 
 // tidy supersedes and prunes older revisions. It comes last, so that a crash never leaves a release without a deployed one.
 func (u *upgrade) tidy(ctx context.Context, deployed bool) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	for _, r := range u.revisions() {
 		if deployed && r.status == release.StatusDeployed && r.number < u.next.number {
 			err = errors.Join(err, u.supersede(ctx, r.number))
