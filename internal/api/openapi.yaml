@@ -508,7 +508,8 @@ components:
       type: object
       required: [name, version, apiVersion]
       properties:
-        name: {type: string}
+        name: {type: string, description: "keel, which scripts test for."}
+        product: {type: string}
         buildDate: {type: string}
         revision: {type: string}
         version: {type: string}

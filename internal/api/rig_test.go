@@ -72,8 +72,14 @@ func (c *cluster) Explain(id target.ID) (target.Report, bool) {
 
 func (c *cluster) Changes(context.Context) <-chan []target.ID { return c.changes }
 
-func (c *cluster) Edit(_ context.Context, _ target.ID, annotations map[string]string) error {
+func (c *cluster) Edit(_ context.Context, id target.ID, annotations map[string]string) error {
 	c.edits = append(c.edits, annotations)
+	i, _ := c.find(id)
+	edited := *c.views[i].Target
+	edited.Labels, edited.Annotations = nil, maps.Clone(edited.Annotations)
+	maps.Copy(edited.Annotations, annotations)
+	maps.DeleteFunc(edited.Annotations, func(_, value string) bool { return value == "" })
+	c.views[i].Target = &edited
 	return nil
 }
 

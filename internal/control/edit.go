@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/skeg-sh/skeg/internal/auth"
 	"github.com/skeg-sh/skeg/internal/journal"
@@ -15,7 +18,11 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-const maxValueBytes = 4096
+const (
+	maxValueBytes = 4096
+	// watchLag is how long Save waits to see its own change.
+	watchLag = 2 * time.Second
+)
 
 // Edit maps settings, named without keel.sh/, to new values. An empty value removes one, and the rest stay.
 type Edit map[string]string
@@ -197,5 +204,11 @@ func (s *Service) Save(ctx context.Context, who *auth.Identity, name string, edi
 	if err := s.o.Journal.Add(journal.Entry{Action: journal.Edited, Target: d.after.ID, Actor: who.Name, Message: message}); err != nil {
 		return fmt.Errorf("the settings were saved, but not recorded in the journal: %w", err)
 	}
+	// A check that follows should judge by the new settings. The change stands even if the watch is slow.
+	saved := Written(d.after)
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, watchLag, true, func(context.Context) (bool, error) {
+		view, ok := s.o.Engine.View(d.after.ID)
+		return !ok || maps.Equal(Written(view.Target), saved), nil
+	})
 	return nil
 }
