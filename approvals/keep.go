@@ -39,7 +39,7 @@ func (b *book) keep(s *standing) {
 		}
 	}
 	// A setting that cannot be read says nothing of what is wanted, and must not cost anyone's vote.
-	if t == nil || len(t.Settings.Problems) > 0 {
+	if t == nil || len(t.Problems()) > 0 {
 		return
 	}
 	for _, r := range b.open() {
