@@ -21,10 +21,11 @@ const nowhere = "skeg-permission-check"
 
 // Features says what is on, and so which permissions are needed.
 type Features struct {
-	HelmRecords      string // "secrets" or "configmaps"; empty with Helm off
-	GitWriteBack     bool
-	KubernetesLogins bool
-	LeaseNamespace   string
+	Helm             bool   `env:"HELM3_PROVIDER"`
+	HelmDriver       string `env:"HELM_DRIVER"`
+	GitCredentials   string `env:"GIT_CREDENTIALS_FILE"`
+	KubernetesLogins bool   `env:"AUTH_KUBERNETES"`
+	Lease            LeaseConfig
 }
 
 // need lists verbs and resources with spaces between. The chart's rules grant the same.
@@ -39,16 +40,20 @@ func (f Features) inWatchedNamespaces() []need {
 		{"get", "secrets serviceaccounts configmaps", "read pull credentials and signing keys"},
 		{"create", "events", "report on workloads"},
 	}
-	if f.HelmRecords != "" {
+	if f.Helm {
+		records := "secrets"
+		if strings.HasPrefix(strings.ToLower(f.HelmDriver), "configmap") {
+			records = "configmaps"
+		}
 		needs = append(needs,
-			need{"list watch create update delete", f.HelmRecords, "keep Helm's release records"},
+			need{"list watch create update delete", records, "keep Helm's release records"},
 			need{"patch", `configmaps secrets services serviceaccounts persistentvolumeclaims ingresses.networking.k8s.io
 				networkpolicies.networking.k8s.io horizontalpodautoscalers.autoscaling poddisruptionbudgets.policy`, "upgrade Helm releases"},
 			need{"create delete", "configmaps secrets serviceaccounts", "run Helm hooks"},
 			need{"get watch create delete", "jobs.batch pods", "run Helm hooks"},
 		)
 	}
-	if f.GitWriteBack {
+	if f.GitCredentials != "" {
 		needs = append(needs,
 			need{"get list patch", "applications.argoproj.io", "write back for Argo CD"},
 			need{"get", "kustomizations.kustomize.toolkit.fluxcd.io helmreleases.helm.toolkit.fluxcd.io", "write back for Flux"},
@@ -67,8 +72,8 @@ func (f Features) byNamespace(scope kube.Scope) map[string][]need {
 	if f.KubernetesLogins {
 		add(metav1.NamespaceAll, need{"create", "tokenreviews.authentication.k8s.io subjectaccessreviews.authorization.k8s.io", "accept Kubernetes tokens"})
 	}
-	if f.LeaseNamespace != "" {
-		add(f.LeaseNamespace, need{"get create update", "leases.coordination.k8s.io", "hold the Lease"})
+	if f.Lease.Namespace != "" {
+		add(f.Lease.Namespace, need{"get create update", "leases.coordination.k8s.io", "hold the Lease"})
 	}
 	return needs
 }
