@@ -84,8 +84,8 @@ func New(config Config, options Options) (*Client, error) {
 		configs:   newCache[contentKey, shared[*imageConfig]](),
 		referrers: newCache[contentKey, shared[[]v1.Descriptor]](),
 		scans:     counter("registries_scanned_total", "Tag lists and tag digests read.", "registry", "image"),
-		requests:  counter("registry_requests_total", "Requests that a registry answered, by status.", "registry", "code"),
-		failures:  counter("registry_errors_total", "Requests that got no answer, a 429 or a server error.", "registry", "reason"),
+		requests:  counter("skeg_registry_requests_total", "Requests that a registry answered, by status.", "registry", "code"),
+		failures:  counter("skeg_registry_errors_total", "Requests that got no answer, a 429 or a server error.", "registry", "reason"),
 	}, nil
 }
 

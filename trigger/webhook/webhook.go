@@ -60,7 +60,7 @@ func Mount(router *mux.Router, config Config, options Options) error {
 	}
 	metrics := promauto.With(options.Metrics)
 	answers := metrics.NewCounterVec(prometheus.CounterOpts{
-		Name: "webhook_responses_total", Help: "Webhook requests, by the status of the answer.",
+		Name: "skeg_webhook_responses_total", Help: "Webhook requests, by the status of the answer.",
 	}, []string{"sender", "code"})
 	for _, s := range senders(config) {
 		router.Handle("/v1/webhooks/"+s.route+"{slash:/?}", &handler{
