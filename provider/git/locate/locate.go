@@ -170,8 +170,12 @@ func (s *search) inChosenFile() (*place, error) {
 	s.reads, s.Path, s.spec.Node = map[string]int{s.only: 1}, s.only, nil
 	p, err := s.inObjects(objectsOf(docs))
 	for _, doc := range docs {
-		if errors.Is(err, ErrNotFound) {
-			p, err = s.inDocument(doc)
+		if !errors.Is(err, ErrNotFound) {
+			break
+		}
+		// Of a file of manifests, the missing workload is the better account.
+		if found, docErr := s.inDocument(doc); !errors.Is(docErr, ErrNotFound) || doc.Get("kind") == nil && len(docs) == 1 {
+			p, err = found, docErr
 		}
 	}
 	return s.orMarkers(p, err)

@@ -226,6 +226,7 @@ func TestPlainFoldersAndMarkers(t *testing.T) {
 		{name: "another namespace's namesake", files: files{"prod/d.yaml": deployment("cart\n  namespace: bank", live)}, refusal: []string{"no deployment cart"}},
 		{name: "a link in the folder", files: files{"prod/d.yaml": "->", "bank/d.yaml": deployment("cart", live)}, refusal: []string{"not followed: prod/d.yaml"}},
 		{name: "Argo CD does not recurse unasked", files: files{"prod/x/d.yaml": deployment("cart", live)}, source: argo("{}"), refusal: []string{"no deployment cart"}},
+		{name: "a chosen file without the workload", files: files{"d.yaml": deployment("till", live)}, source: locate.Source{Chosen: "d.yaml"}, refusal: []string{"in d.yaml", "no deployment cart"}},
 		{name: "a missing folder", files: files{"a": ""}, refusal: []string{"prod does not exist"}},
 	} {
 		e.run(t, false)
