@@ -55,7 +55,21 @@ func (a *Authenticator) kubernetesBearer(r *http.Request, token string) (*Identi
 	if a.reviewer == nil || token == "" || len(token) > maxTokenBytes {
 		return nil, unauthorized("the token is not valid")
 	}
-	user, err := a.reviewer.users.get(token, a.now(), func() (*authenticationv1.UserInfo, error) { return a.reviewToken(r, token) })
+	user, err := a.reviewer.users.get(token, a.now(), func(renewal bool) (*authenticationv1.UserInfo, error) {
+		// A token that was good a moment ago is not held up by a stranger's bad ones.
+		if renewal {
+			return a.reviewToken(r.Context(), token)
+		}
+		accepted, err := a.throttle.review(clientOf(r), a.now())
+		if err != nil {
+			return nil, err
+		}
+		user, err := a.reviewToken(r.Context(), token)
+		if err == nil {
+			accepted()
+		}
+		return user, err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +83,8 @@ func (a *Authenticator) kubernetesBearer(r *http.Request, token string) (*Identi
 	}, nil
 }
 
-func (a *Authenticator) reviewToken(r *http.Request, token string) (*authenticationv1.UserInfo, error) {
-	accepted, err := a.throttle.review(clientOf(r), a.now())
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := shared(r.Context())
+func (a *Authenticator) reviewToken(ctx context.Context, token string) (*authenticationv1.UserInfo, error) {
+	ctx, cancel := shared(ctx)
 	defer cancel()
 	wanted := a.reviewer.audiences
 	review, err := a.reviewer.client.AuthenticationV1().TokenReviews().Create(ctx,
@@ -87,7 +97,6 @@ func (a *Authenticator) reviewToken(r *http.Request, token string) (*authenticat
 	if !review.Status.Authenticated || len(wanted) > 0 && !confirmed {
 		return nil, unauthorized("Kubernetes does not accept the token: it may have expired, or be for another cluster or audience")
 	}
-	accepted()
 	return &review.Status.User, nil
 }
 
@@ -100,7 +109,7 @@ type rbac struct {
 
 func (b *rbac) Allow(ctx context.Context, right Right, namespace string) (bool, error) {
 	key := string(b.subject[:]) + string(right) + "/" + namespace
-	return b.auth.reviewer.answers.get(key, b.auth.now(), func() (bool, error) {
+	return b.auth.reviewer.answers.get(key, b.auth.now(), func(bool) (bool, error) {
 		spec := authorizationv1.SubjectAccessReviewSpec{
 			User: b.user.Username, UID: b.user.UID, Groups: b.user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Group: RBACGroup, Resource: RBACResource, Verb: right.verb(), Namespace: namespace},
@@ -133,7 +142,8 @@ type answer[T any] struct {
 
 func newMemo[T any](size int) *memo[T] { return &memo[T]{kept: newLRU[[32]byte, answer[T]](size)} }
 
-func (m *memo[T]) get(question string, now time.Time, ask func() (T, error)) (T, error) {
+// get tells ask whether it renews an answer that has expired.
+func (m *memo[T]) get(question string, now time.Time, ask func(renewal bool) (T, error)) (T, error) {
 	key := sha256.Sum256([]byte(question))
 	m.mu.Lock()
 	kept, ok := m.kept.Get(key)
@@ -142,11 +152,13 @@ func (m *memo[T]) get(question string, now time.Time, ask func() (T, error)) (T,
 		return kept.value, nil
 	}
 	value, err, _ := m.flights.Do(string(key[:]), func() (any, error) {
-		value, err := ask()
+		value, err := ask(ok)
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		if err == nil {
-			m.mu.Lock()
-			defer m.mu.Unlock()
 			m.kept.Add(key, answer[T]{value, now.Add(reviewLifetime)})
+		} else {
+			m.kept.Remove(key)
 		}
 		return value, err
 	})

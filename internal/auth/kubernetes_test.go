@@ -13,15 +13,20 @@ import (
 func TestAnswersAreKeptBrieflyAndErrorsNotAtAll(t *testing.T) {
 	m, now, asked := newMemo[int](2), time.Now(), 0
 	get := func(question string, at time.Time, err error) int {
-		n, _ := m.get(question, at, func() (int, error) { asked++; return asked, err })
+		n, _ := m.get(question, at, func(renewal bool) (int, error) {
+			if asked++; renewal {
+				return -asked, err
+			}
+			return asked, err
+		})
 		return n
 	}
 	got := []int{
 		get("a", now, errors.New("down")), get("a", now, nil), get("a", now.Add(reviewLifetime-1), nil),
-		get("b", now, nil), get("a", now.Add(reviewLifetime), nil),
+		get("b", now, nil), get("a", now.Add(reviewLifetime), errors.New("revoked")), get("a", now, nil),
 	}
-	if fmt.Sprint(got) != "[1 2 2 3 4]" {
-		t.Errorf("the answers came from the questions %v", got)
+	if fmt.Sprint(got) != "[1 2 2 3 -4 5]" {
+		t.Errorf("the answers came from the questions %v, where renewals are negative", got)
 	}
 }
 
