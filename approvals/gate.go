@@ -64,6 +64,16 @@ func (s *Service) Favoured(id target.ID) (tags []string) {
 	return tags
 }
 
+// Awaited lists the tags that have votes, enough or not. They must stay on offer however many newer ones come.
+func (s *Service) Awaited(id target.ID) (tags []string) {
+	for _, r := range s.liveOf(id) {
+		if len(r.Votes) > 0 && (r.Status == Pending || r.Status == Approved) {
+			tags = append(tags, r.Tag)
+		}
+	}
+	return tags
+}
+
 // Keep brings a target's requests in line with a decision. It does not wait for
 // the disk, as Allow passes nothing on the strength of what it stores.
 func (s *Service) Keep(st gate.Standing, now time.Time) error {

@@ -149,6 +149,9 @@ func TestABusyRepositoryStarvesNoRequest(t *testing.T) {
 	r.pass("1.2.0")
 	r.pass("1.3.0")
 	r.wantAll("1.1.0 pending 1", "1.2.0 superseded 0", "1.3.0 pending 0")
+	if got := r.Awaited(cart); !slices.Equal(got, []string{"1.1.0"}) {
+		t.Errorf("awaited %v", got)
+	}
 	r.approve("1.1.0", "second")
 	r.passes("1.1.0")
 	r.wrote("1.1.0")

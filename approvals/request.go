@@ -108,7 +108,7 @@ func (r *Request) CurrentVersion() string { return r.Moves[0].From.Version() }
 
 // Message is the question in a sentence.
 func (r *Request) Message() string {
-	return fmt.Sprintf("New image is available for %s (%s).", r.Target, target.Describe(r.Moves))
+	return fmt.Sprintf("May %s be updated (%s)?", r.Target, target.Describe(r.Moves))
 }
 
 func identifier(id target.ID, tag string) string {
