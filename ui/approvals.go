@@ -31,9 +31,9 @@ type requestCard struct {
 	// Voted is true once the caller has approved, and Barred says why they cannot.
 	Voted  bool
 	Barred string
-	// Selectable is true on a page with a form for many.
-	Selectable bool
-	CSRF       string
+	// Selectable is true on a page with a form for many, and OnTarget on its target's own.
+	Selectable, OnTarget bool
+	CSRF                 string
 	// Ticked and Comment bring back what was sent with an answer that was refused.
 	Ticked  bool
 	Comment string

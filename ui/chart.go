@@ -61,7 +61,7 @@ func newChart(days []control.Day) chart {
 // roundTop is the lowest round, even number that is at least n.
 func roundTop(n int) int {
 	for scale := 1; ; scale *= 10 {
-		for _, step := range []int{2, 4, 6, 8, 10} {
+		for _, step := range []int{2, 4, 6, 8, 10, 12, 16} {
 			if step*scale >= n {
 				return step * scale
 			}

@@ -178,6 +178,7 @@ func TestAuditLogFiltersPagesAndExports(t *testing.T) {
 	s.record(pageSize+2, 1)
 	s.check(s.journal.Add(journal.Entry{Action: journal.Paused, Target: cart, Actor: "reviewer"}))
 	equal(t, "by person", s.get("/audit-logs?actor=Reviewer").values("tr", "id"), []string{"entry-53"})
+	equal(t, "date fields", s.get("/audit-logs?since=7d&until=2999-01-31").values("input", "name", "type", "date"), []string{"until"})
 	first := s.get("/audit-logs?action=healthy")
 	s.record(1, 1)
 	older := s.get("/audit-logs" + first.values("a", "href", "rel", "next")[0])
@@ -191,6 +192,7 @@ func TestStepsPlaceAnUpdate(t *testing.T) {
 	update := func(stage target.Stage) *target.Update {
 		return &target.Update{Stage: stage, Moves: []target.Move{{To: registry.Ref{Tag: "2"}}}}
 	}
+	undone := &target.Update{Stage: target.RolledBack, Undo: true, Moves: []target.Move{{From: registry.Ref{Tag: "2"}, To: registry.Ref{Tag: "1"}}}}
 	for _, c := range []struct {
 		status target.Status
 		gates  []target.GateReport
@@ -205,6 +207,7 @@ func TestStepsPlaceAnUpdate(t *testing.T) {
 		{status: target.Status{State: target.Updating, Update: update(target.Proposed)}, want: "good good good warn plain"},
 		{status: target.Status{State: target.Updating, Candidate: "2", Update: update(target.Rolling)}, want: "good good good good busy"},
 		{status: target.Status{State: target.Held, Candidate: "2", Update: update(target.Failed)}, want: "good good good good bad"},
+		{status: target.Status{State: target.Held, Candidate: "2", Update: undone}, want: "good good good good hold"},
 		{status: target.Status{State: target.Current, Update: update(target.Healthy)}, want: "good good good good good"},
 	} {
 		var tones []string
@@ -229,5 +232,8 @@ func TestRelativeTimes(t *testing.T) {
 		0: "just now", -20 * time.Minute: "20m ago", 24 * time.Hour: "in 24h", -47 * time.Hour: "47h ago", 7 * 24 * time.Hour: "in 7d",
 	} {
 		equal(t, from.String(), relative(time.Now().Add(from)), want)
+	}
+	for d, want := range map[time.Duration]string{72 * time.Hour: "3d", 36 * time.Hour: "36h", 10 * time.Minute: "10m", 90 * time.Second: "1m30s"} {
+		equal(t, d.String(), span(d), want)
 	}
 }

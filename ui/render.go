@@ -90,6 +90,8 @@ func (d *Dashboard) parseTemplates() *template.Template {
 		"policies":    policies,
 		"webLink":     webLink,
 		"relative":    relative,
+		"span":        span,
+		"isDate":      isDate,
 		"utc":         utc,
 		"number":      number,
 		"plural":      plural,

@@ -39,7 +39,7 @@ func steps(t *target.Target, r target.Report) []step {
 	var here step
 	switch {
 	case r.Update != nil && (r.Candidate == "" && r.State != target.Blocked || r.State == target.Updating || triedAlready(r)):
-		way[atFound].Note = changeOf(r.Update.Moves[0]).Candidate
+		way[atFound].Note = changeOf(tried(r.Update)[0]).Candidate
 		at, here = placeOfUpdate(r.Update)
 		if r.Update.Stage == target.Applied {
 			way[atRollout].Label, way[atRollout].Note = "Applied", "no rollout to observe"
@@ -54,11 +54,14 @@ func steps(t *target.Target, r target.Report) []step {
 		}
 	}
 	for i := range way {
-		s := &way[i]
+		s, done := &way[i], i < at
+		if i == atApproval { // votes can come before a window opens, and none are asked for a mere report
+			done = approved(r) || done && r.State != target.Available
+		}
 		switch {
 		case i == at:
 			s.Tone, s.Icon, s.Note, s.Current = here.Tone, here.Icon, here.Note, true
-		case i == atApproval && (approved(r) || at > i && r.State != target.Available), i != atApproval && i < at:
+		case done:
 			s.Tone, s.Icon = "good", "check"
 		default:
 			s.Tone, s.Icon = "plain", "dash"
@@ -73,7 +76,18 @@ func steps(t *target.Target, r target.Report) []step {
 // triedAlready reports whether the candidate is held because its own update failed.
 func triedAlready(r target.Report) bool {
 	return r.State == target.Held && (r.Update.Stage == target.Failed || r.Update.Stage == target.RolledBack) &&
-		slices.ContainsFunc(r.Update.Moves, func(m target.Move) bool { return m.To.Tag == r.Candidate })
+		slices.ContainsFunc(tried(r.Update), func(m target.Move) bool { return m.To.Tag == r.Candidate })
+}
+
+// tried returns the moves that an update made, or that it undoes.
+func tried(u *target.Update) []target.Move {
+	moves := slices.Clone(u.Moves)
+	for i := range moves {
+		if u.Undo {
+			moves[i] = moves[i].Reverse()
+		}
+	}
+	return moves
 }
 
 func approved(r target.Report) bool {
@@ -100,6 +114,9 @@ func placeOfCandidate(r target.Report) (int, step) {
 
 func placeOfUpdate(u *target.Update) (int, step) {
 	busy := stateLook(target.Updating)
+	if u.Undo && !u.Stage.Ended() {
+		return atRollout, step{look: busy, Note: "rolling back"}
+	}
 	switch u.Stage {
 	case target.Writing:
 		return atWrite, step{look: busy, Note: "writing"}

@@ -7,11 +7,15 @@ import (
 
 	"github.com/skeg-sh/skeg/approvals"
 	"github.com/skeg-sh/skeg/internal/control"
+	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-const shownTags = 15
+const (
+	shownTags    = 15
+	shownEntries = 8
+)
 
 type targetPage struct {
 	*control.Detail
@@ -26,8 +30,16 @@ type targetPage struct {
 // Managed is false for a workload that could be enrolled.
 func (p targetPage) Managed() bool { return p.Status.State != target.Unmanaged }
 
-// Resumable reports whether a resume would lift anything.
-func (p targetPage) Resumable() bool { return p.Status.Paused || p.Status.State == target.Held }
+// Resumable reports whether a resume could lift something.
+func (p targetPage) Resumable() bool {
+	s := p.Status
+	return s.Paused || s.State == target.Held || s.State == target.Blocked && len(p.Decision.Problems) == 0
+}
+
+// Timeline is the latest of the history.
+func (p targetPage) Timeline() []journal.Entry {
+	return p.History.Entries[:min(len(p.History.Entries), shownEntries)]
+}
 
 // Undoable reports whether the latest update reached the target and still stands.
 func (p targetPage) Undoable() bool {
@@ -94,6 +106,9 @@ func showTarget(c *call) error {
 	}
 	if page.Requests, err = c.cards(open.Requests); err != nil {
 		return err
+	}
+	for i := range page.Requests {
+		page.Requests[i].OnTarget = true
 	}
 	return render(c, "target", frame{Title: t.ID.Name(), Section: "/dashboard", Watch: t.ID}, page)
 }

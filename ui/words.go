@@ -139,23 +139,36 @@ func webLink(text string) string {
 // relative says how far off a time is, to the nearest whole unit.
 func relative(t time.Time) string {
 	d := time.Since(t)
-	var span string
+	var amount string
 	switch far := d.Abs(); {
 	case far < time.Minute && d >= 0:
 		return "just now"
 	case far < time.Minute:
 		return "within a minute"
 	case far.Round(time.Minute) < time.Hour:
-		span = fmt.Sprintf("%dm", far.Round(time.Minute)/time.Minute)
+		amount = fmt.Sprintf("%dm", far.Round(time.Minute)/time.Minute)
 	case far < 48*time.Hour:
-		span = fmt.Sprintf("%dh", far.Round(time.Hour)/time.Hour)
+		amount = fmt.Sprintf("%dh", far.Round(time.Hour)/time.Hour)
 	default:
-		span = fmt.Sprintf("%dd", far.Round(24*time.Hour)/(24*time.Hour))
+		amount = fmt.Sprintf("%dd", far.Round(24*time.Hour)/(24*time.Hour))
 	}
 	if d < 0 {
-		return "in " + span
+		return "in " + amount
 	}
-	return span + " ago"
+	return amount + " ago"
+}
+
+// span writes a setting's duration as it would be typed: 3d, not 72h0m0s.
+func span(d time.Duration) string {
+	if d%(24*time.Hour) == 0 {
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+func isDate(text string) bool {
+	_, err := time.Parse(time.DateOnly, text)
+	return err == nil
 }
 
 func utc(t time.Time) string { return t.UTC().Format(time.DateTime) }

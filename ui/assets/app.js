@@ -30,6 +30,7 @@ async function fetchPage(url, options = {}) {
   return new DOMParser().parseFromString(await answer.text(), "text/html");
 }
 
+let shown = location.search;
 const latest = {}; // by selector, so that a slow answer cannot overwrite a newer one
 
 // load renders a page again, and brings the elements that match selector up to date.
@@ -38,6 +39,8 @@ async function load(url, selector, options) {
   const page = await fetchPage(url, options);
   if (turn !== latest[selector]) return;
 
+  shown = new URL(url).search;
+  document.title = page.title;
   const focused = document.activeElement;
   const requests = () => $$(".request").map((card) => card.id).join();
   const before = requests();
@@ -117,13 +120,25 @@ addEventListener("pagehide", () => stream?.close());
 document.addEventListener("visibilitychange", connect);
 setInterval(() => stream && refresh(), CLOCK_TICK);
 addEventListener("pointerdown", (event) => (pressing = event.button === 0));
-for (const type of ["pointerup", "pointercancel", "change", "blur"]) addEventListener(type, () => (pressing = false));
+for (const type of ["pointerup", "pointercancel", "change", "blur", "keyup"]) addEventListener(type, () => (pressing = false));
 
 let typing;
 function afterTyping(work) {
   clearTimeout(typing);
   typing = setTimeout(() => work().catch(() => showLink(false)), TYPING_PAUSE);
 }
+
+// Tabs, sorting and paging change a list where it stands, without a jump to the top of the page.
+on("click", '.card a[href^="?"]:is(.tabs *, th *, [rel])', async (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const card = link.closest(".card");
+  history.pushState(null, "", link.href);
+  await load(location.href, "[data-live]").catch(() => location.reload());
+  if (card.getBoundingClientRect().top < 0) card.scrollIntoView();
+});
+
+addEventListener("popstate", () => location.search !== shown && location.reload());
 
 on("input", "form.filters", (form) =>
   afterTyping(() => {
