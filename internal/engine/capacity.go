@@ -40,11 +40,14 @@ func (c *capacity) enter(id target.ID) (reason string) {
 	return fmt.Sprintf("waits its turn, as MAX_ROLLOUTS allows %d at once", c.limit)
 }
 
-// resume counts a rollout that began before a restart.
-func (c *capacity) resume(id target.ID) {
+// occupy takes a place whether or not one is free, for a rollout that has or may have begun.
+func (c *capacity) occupy(id target.ID, begun bool) {
+	if c.limit == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rolling[id] = true
+	c.rolling[id] = begun
 }
 
 // withdraw is for a target that has nothing to write after all.

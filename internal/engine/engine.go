@@ -177,8 +177,9 @@ func (e *Engine) start(ctx context.Context) {
 	}
 	managed := 0
 	for _, en := range e.entries {
-		if en.work != nil && en.rec.rolling() {
-			e.capacity.resume(en.id)
+		// A write whose outcome is unknown keeps a place until its pass finds out.
+		if en.work != nil && (en.rec.rolling() || en.rec.Intent != nil) {
+			e.capacity.occupy(en.id, en.rec.rolling())
 		}
 	}
 	e.routeEarly()

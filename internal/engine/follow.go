@@ -29,9 +29,14 @@ func (r *record) rolling() bool {
 	return r.Update != nil && (r.Update.Stage == target.Rolling || r.Update.Stage == target.Committed && !r.Update.Stalled)
 }
 
-// settle gives up the target's place among the rollouts in progress if it no longer needs it.
+// settle keeps or gives up the target's place among the rollouts in progress.
 func (p *pass) settle() {
-	if !p.rec.rolling() {
+	switch {
+	case p.rec.rolling():
+		p.capacity.occupy(p.t.ID, true)
+	case p.rec.Intent != nil:
+		p.capacity.occupy(p.t.ID, false)
+	default:
 		p.capacity.leave(p.t.ID)
 	}
 }
@@ -64,7 +69,7 @@ func (p *pass) follow(ctx context.Context) {
 			p.cannotUndo(u, err)
 		}
 	}
-	if was {
+	if was || p.rec.rolling() {
 		p.settle()
 	}
 }

@@ -1,14 +1,18 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
 type metrics struct {
 	errors  *prometheus.CounterVec
+	ended   *prometheus.CounterVec
 	queued  prometheus.Gauge
 	latency prometheus.Histogram
 	// The update counters keep Keel's names.
@@ -27,6 +31,7 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	}
 	m := &metrics{
 		errors: f.NewCounterVec(prometheus.CounterOpts{Name: "skeg_errors_total", Help: "Failures, by the stage that failed."}, []string{"stage"}),
+		ended:  f.NewCounterVec(prometheus.CounterOpts{Name: "skeg_updates_total", Help: "Updates, by how they ended."}, []string{"result"}),
 		queued: f.NewGauge(prometheus.GaugeOpts{Name: "skeg_queue_depth", Help: "Targets whose pass is waiting or under way."}),
 		latency: f.NewHistogram(prometheus.HistogramOpts{
 			Name: "skeg_push_to_patch_seconds", Help: "Time from a webhook to its write, for targets without gates.",
@@ -38,7 +43,20 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	for _, stage := range []string{"poll", "read", "write", "observe", "store"} {
 		m.errors.WithLabelValues(stage)
 	}
+	for _, result := range results() {
+		m.ended.WithLabelValues(string(result))
+	}
 	return m
+}
+
+func results() []journal.Action {
+	return []journal.Action{journal.Healthy, journal.Applied, journal.Failed, journal.RolledBack}
+}
+
+func (m *metrics) recorded(action journal.Action) {
+	if slices.Contains(results(), action) {
+		m.ended.WithLabelValues(string(action)).Inc()
+	}
 }
 
 func (m *metrics) of(id target.ID) (updateCounters, string) {

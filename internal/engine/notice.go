@@ -98,6 +98,7 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 	if wrote != nil && slot.Ref.Same(wrote.From) && now == was {
 		sr.Digest = wrote.FromDigest // without a pull, the node's old copy runs
 	}
+	sr.note(now, look{stale: p.now}) // whoever set it may know of a newer digest
 	// Deploying a held version by hand lifts its hold.
 	sr.Holds = slices.DeleteFunc(sr.Holds, func(h hold) bool {
 		return h.Tag == now && (now != was || slot.Ref.Digest != "" && slot.Ref.Digest == h.Digest)

@@ -198,6 +198,7 @@ func (p *pass) record(action journal.Action, u *update, message string) *journal
 			}
 		}
 	}
+	p.metrics.recorded(action)
 	level := slog.LevelInfo
 	if action.Warning() {
 		level = slog.LevelWarn

@@ -184,7 +184,6 @@ func (s *slotRecord) sighted(tag string) (sighting, bool) {
 func (s *slotRecord) offer(p target.Push) {
 	if earlier := s.push(p.Tag); earlier != nil && earlier.Authenticated && !p.Authenticated {
 		// A stranger may have the tag looked up again, but not borrow the sender's word.
-		delete(s.checked, p.Tag)
 		s.note(p.Tag, look{stale: p.At})
 		return
 	}

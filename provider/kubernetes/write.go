@@ -173,12 +173,7 @@ func (p *Provider) Edit(ctx context.Context, id target.ID, annotations map[strin
 	}
 	m := &patch.Metadata
 	m.Annotations, m.Labels = map[string]*string{}, map[string]*string{}
-	w := p.get(id)
 	for key, value := range annotations {
-		// Keys ignore letter case, so another spelling would stand beside the new one.
-		for _, spelt := range w.spellings(key) {
-			m.Annotations[spelt], m.Labels[spelt] = nil, nil
-		}
 		if m.Annotations[key], m.Labels[key] = &value, nil; value == "" {
 			m.Annotations[key] = nil
 		}
@@ -188,18 +183,4 @@ func (p *Provider) Edit(ctx context.Context, id target.ID, annotations map[strin
 		_, err = p.send(ctx, id, types.MergePatchType, raw)
 	}
 	return err
-}
-
-func (w *workload) spellings(key string) (found []string) {
-	if w == nil {
-		return nil
-	}
-	for _, keys := range []map[string]string{w.target.Labels, w.target.Annotations} {
-		for other := range keys {
-			if strings.EqualFold(other, key) {
-				found = append(found, other)
-			}
-		}
-	}
-	return found
 }
