@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +90,38 @@ func TestContentMustBeWhatItsDigestSays(t *testing.T) {
 		_, err := f.client.Image(ctx, f.query("app"), ref)
 		wantError(t, err, cause)
 	}
+}
+
+func TestLimitsOnContent(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t, Config{}, Options{}), t.Context()
+	digest := f.Push("app", "1")
+	f.on("/blobs/", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, maxBlobBytes+1)) })
+	_, err := f.client.Built(ctx, f.query("app"), digest)
+	wantError(t, err, "8 MiB")
+
+	f.on("/referrers/", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"manifests":[%s{}]}`, strings.Repeat("{},", maxReferrers))
+	})
+	_, err = f.client.Referrers(ctx, f.query("app"), digest)
+	wantError(t, err, "10000 referrers")
+
+	indexes, nested := map[string]string{}, []string{f.Push("nested", "1")}
+	for depth := range maxIndexDepth {
+		index := fmt.Sprintf(`{"schemaVersion":2,"manifests":[{"digest":%q}]}`, nested[depth])
+		nested = append(nested, digestOf([]byte(index), ""))
+		indexes[nested[depth+1]] = index
+	}
+	f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		index, ok := indexes[path.Base(r.URL.Path)]
+		if ok {
+			fmt.Fprint(w, index)
+		}
+		return ok
+	})
+	if must(f.client.Built(ctx, f.query("nested"), nested[3]))(t).IsZero() {
+		t.Error("three indexes hid the build time")
+	}
+	_, err = f.client.Built(ctx, f.query("nested"), nested[4])
+	wantError(t, err, "more than 3 deep")
 }

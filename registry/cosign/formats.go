@@ -27,6 +27,7 @@ const (
 	unreadable
 	otherKey
 	otherImage
+	tooMany
 	signed
 )
 
@@ -37,6 +38,7 @@ func (f finding) String() string {
 		unreadable:  "its signature is unreadable",
 		otherKey:    "it is signed, but not by a trusted key",
 		otherImage:  "its signature is for another image",
+		tooMany:     fmt.Sprintf("it has more than %d signatures", maxSignatures),
 		signed:      "it is signed",
 	}[f]
 }

@@ -104,7 +104,7 @@ func (c check) bundles(ctx context.Context) (best finding, failure error) {
 			continue
 		}
 		if opened++; opened > maxSignatures {
-			return best, errTooMany
+			return tooMany, failure
 		}
 		found, err := c.attachment(ctx, referrer.Digest.String())
 		if best = max(best, found); best == signed {
@@ -115,8 +115,6 @@ func (c check) bundles(ctx context.Context) (best finding, failure error) {
 	}
 	return best, failure
 }
-
-var errTooMany = fmt.Errorf("%w: it has more than %d signatures", ErrUnsigned, maxSignatures)
 
 // attachment judges the manifest of a signature, whose digest fixes all that it holds.
 func (c check) attachment(ctx context.Context, attachment string) (finding, error) {
@@ -149,7 +147,7 @@ func (c check) open(ctx context.Context, attachment string) (best finding, failu
 	// Signing again appends a layer, so the newest is the likeliest.
 	for i := range manifest.Layers {
 		if i == maxSignatures {
-			return best, errTooMany
+			return tooMany, failure
 		}
 		found, err := c.layer(ctx, manifest.Layers[len(manifest.Layers)-1-i])
 		if best = max(best, found); best == signed {

@@ -165,6 +165,28 @@ func TestOtherKindsOfKey(t *testing.T) {
 	}
 }
 
+func TestLimitsOnSignatures(t *testing.T) {
+	t.Parallel()
+	s := newSigner(t, newKey(elliptic.P256()))
+	layer := func(size int) string {
+		return fmt.Sprintf(`{"mediaType":%q,"size":%d,"digest":"sha256:%064d"}`, bundleType, size, 0)
+	}
+	for want, layers := range map[finding]string{
+		tooMany:     strings.Repeat(`{"mediaType":"text/plain"},`, maxSignatures) + layer(1),
+		attestation: layer(maxSignatureBytes + 1),
+	} {
+		digest := s.Push("app", "1")
+		s.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			attached := strings.Contains(r.URL.Path, "/manifests/") && !strings.HasSuffix(r.URL.Path, strings.TrimPrefix(digest, "sha256:"))
+			if attached {
+				fmt.Fprintf(w, `{"schemaVersion":2,"layers":[%s]}`, layers)
+			}
+			return attached
+		})
+		s.want(digest, s.keys, want)
+	}
+}
+
 // An attestation is signed like a signature, and the registry's annotations are not signed at all.
 func TestBundleIsJudgedByWhatIsSigned(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
