@@ -39,7 +39,7 @@ func runAsPod(e *sandbox.Env, namespace string) {
 	e.T.Cleanup(kubelet.Close)
 
 	ctx, core := e.T.Context(), cluster.Client.CoreV1()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: e.NS}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-" + namespace}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
 	node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(kubelet.Listener.Addr().(*net.TCPAddr).Port)
 	_, err := core.Nodes().Create(ctx, node, metav1.CreateOptions{})

@@ -105,8 +105,11 @@ func runScripts(t *testing.T, params testscript.Params) {
 		"run-as-pod": inSandbox(func(e *sandbox.Env, args []string) { runAsPod(e, args[0]) }),
 		"wrote-nothing": inSandbox(func(e *sandbox.Env, _ []string) {
 			requests := e.APIRequests()
-			if len(requests) == 0 || slices.ContainsFunc(requests, func(r sandbox.Request) bool { return !slices.Contains([]string{"get", "list", "watch"}, r.Verb) }) {
-				e.T.Errorf("the requests were %v", requests)
+			writes := slices.DeleteFunc(slices.Clone(requests), func(r sandbox.Request) bool {
+				return slices.Contains([]string{"get", "list", "watch"}, r.Verb) || strings.Contains(r.URI, "dryRun=All")
+			})
+			if len(requests) == 0 || len(writes) > 0 {
+				e.T.Errorf("of %d requests, these wrote: %v", len(requests), writes)
 			}
 		}),
 	}
