@@ -13,9 +13,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/provider/kubernetes"
 )
 
 const maxManifest = 32 << 20
@@ -161,6 +164,29 @@ func (r *manifestReader) add(file string, node *yaml.Node) error {
 	}
 	r.workloads = append(r.workloads, m)
 	return nil
+}
+
+// decode returns the manifest's target, or nil if Skeg does not know its kind.
+func (s *session) decode(parser *settings.Parser, m manifest) (*target.Target, error) {
+	t, err := kubernetes.Decode(parser, m.object)
+	if err != nil {
+		// Decoding from JSON fails too, and names the field.
+		text, _ := m.object.MarshalJSON() // it was made from JSON
+		if _, _, named := scheme.Codecs.UniversalDeserializer().Decode(text, nil, nil); named != nil && !runtime.IsNotRegisteredError(named) {
+			err = named
+		}
+		return nil, fmt.Errorf("%s: %w", m.at(""), err)
+	}
+	if t == nil {
+		s.warn("%s: skipped, as Skeg does not update a %s of apiVersion %q", m.at(""), m.object.GetKind(), m.object.GetAPIVersion())
+		return nil, nil
+	}
+	labels, _, _ := unstructured.NestedStringMap(m.object.Object, "spec", "template", "metadata", "labels")
+	annotations, _, _ := unstructured.NestedStringMap(m.object.Object, "spec", "template", "metadata", "annotations")
+	if !t.Settings.Managed && parser.Workload(labels, annotations).Managed {
+		s.warn("%s: the policy of %s is on its pod template, where it is not read; move it to the workload's own metadata", m.at(""), t.ID)
+	}
+	return t, nil
 }
 
 // child returns a mapping's value for a key, or an empty node.

@@ -15,7 +15,6 @@ import (
 	"github.com/skeg-sh/skeg/internal/control"
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
-	"github.com/skeg-sh/skeg/provider/kubernetes"
 )
 
 // deciders is high because deciding is mostly waiting, and the registry client bounds each host by itself.
@@ -145,9 +144,9 @@ func (s *session) fleetOfFiles(ctx context.Context, flags planFlags) (*fleet, []
 	var manifests []manifest
 	for _, m := range read {
 		m.object.SetNamespace(cmp.Or(m.object.GetNamespace(), strings.Join(flags.namespaces, ""), "default"))
-		t, err := kubernetes.Decode(planner.Parser, m.object)
+		t, err := s.decode(planner.Parser, m)
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", m.at(""), err)
+			return nil, nil, err
 		}
 		if t != nil {
 			targets, manifests = append(targets, t), append(manifests, m)

@@ -106,6 +106,7 @@ func runScripts(t *testing.T, params testscript.Params) {
 		"wrote-nothing": inSandbox(func(e *sandbox.Env, _ []string) {
 			requests := e.APIRequests()
 			writes := slices.DeleteFunc(slices.Clone(requests), func(r sandbox.Request) bool {
+				// A release's pre-flight is a dry run.
 				return slices.Contains([]string{"get", "list", "watch"}, r.Verb) || strings.Contains(r.URI, "dryRun=All")
 			})
 			if len(requests) == 0 || len(writes) > 0 {
