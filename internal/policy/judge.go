@@ -191,7 +191,7 @@ func (j *judge) appendKey(key []byte, s *subject) ([]byte, bool) {
 
 // screen applies all that needs no comparison with the running tag.
 func (j *judge) screen(tag string) (subject, reason) {
-	why := admitted
+	var why reason
 	text := tag
 	switch {
 	case tag == j.running.tag:

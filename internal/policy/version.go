@@ -47,7 +47,7 @@ func parseVersion(text string) version {
 	}
 	v.numbers, v.suffix = text[v.start:end], rest
 	for {
-		name, _, before := lastCounter(v.suffix)
+		name, before := lastCounter(v.suffix)
 		if name == "" {
 			break
 		}
@@ -57,8 +57,8 @@ func parseVersion(text string) version {
 	return v
 }
 
-// lastCounter splits off the rebuild counter that ends a suffix.
-func lastCounter(suffix string) (name, digits, before string) {
+// lastCounter splits off the rebuild counter that ends a suffix, and names it without its digits.
+func lastCounter(suffix string) (name, before string) {
 	end := len(suffix)
 	for end > 0 && isDigit(suffix[end-1]) {
 		end--
@@ -66,10 +66,10 @@ func lastCounter(suffix string) (name, digits, before string) {
 	if start := strings.LastIndexByte(suffix, '-'); start >= 0 && end < len(suffix) {
 		switch name = suffix[start:end]; name {
 		case "-r", "-ls", "-k3s", "-rke2r":
-			return name, suffix[end:], suffix[:start]
+			return name, suffix[:start]
 		}
 	}
-	return "", "", suffix
+	return "", suffix
 }
 
 // counterNames is the counter without its digits: "-ls" for "-ls224".
@@ -77,7 +77,7 @@ func (v version) counterNames() string {
 	names := ""
 	for rest := v.counter; rest != ""; {
 		var name string
-		name, _, rest = lastCounter(rest)
+		name, rest = lastCounter(rest)
 		names = name + names
 	}
 	return names
