@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skeg-sh/skeg/internal/cli"
 	"github.com/skeg-sh/skeg/internal/operate"
 )
 
@@ -43,7 +44,7 @@ func (a *app) lead(ctx context.Context) (release func(), err error) {
 }
 
 func operateCommands() []*cobra.Command {
-	return []*cobra.Command{{
+	return []*cobra.Command{cli.BackupCommand(), {
 		Use:   "restore FILE",
 		Short: "Put a backup in the data folder of a stopped Skeg",
 		Long: "Put a backup in the data folder ($XDG_DATA_HOME, or /data) of a stopped Skeg.\n" +

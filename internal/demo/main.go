@@ -69,7 +69,7 @@ func run(ctx context.Context, once bool) (err error) {
 	for i, s := range d.scenes() {
 		fmt.Printf("\n%d. %s\n", i+1, s.title)
 		if err := s.play(); err != nil {
-			return err
+			return fmt.Errorf("%w\nSkeg's log:\n%s", err, d.skeg.Log())
 		}
 	}
 	if err := d.invite(pusher.URL); err != nil || once {

@@ -14,7 +14,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/sandbox/fakeregistry"
 )
 
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 // A step does one thing and says what happened.
 type step func() error
@@ -80,7 +80,7 @@ func (d *demo) release(repo, tag string, fate sandbox.Fate) step {
 
 func (d *demo) approve(identifier, voter string) step {
 	return func() error {
-		if _, err := sandbox.Accepted(d.skeg.Vote("approve", identifier, voter)); err != nil {
+		if err := d.await(func() error { _, err := sandbox.Accepted(d.skeg.Vote("approve", identifier, voter)); return err }); err != nil {
 			return err
 		}
 		say("%s approves %s", voter, identifier)

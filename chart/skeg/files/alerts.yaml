@@ -19,7 +19,7 @@
   labels: {severity: warning}
   annotations: {summary: "{{ $value }} targets get no updates until someone fixes them. skeg status says what to fix."}
 - alert: SkegRegistryFailing
-  expr: sum by (registry) (rate(registry_errors_total{INSTANCE}[15m])) > 0
+  expr: sum by (registry) (rate(skeg_registry_errors_total{INSTANCE}[15m])) > 0
   for: 30m
   labels: {severity: warning}
   annotations: {summary: "{{ $labels.registry }} keeps failing or limiting Skeg's requests."}
