@@ -246,7 +246,7 @@ func TestCommandsAsPeopleTypeThem(t *testing.T) {
 		{"approve" + strings.Repeat(" a/b:1", maxNames+1), "name 1 to 100"},
 		{"approve " + cart + " when the tests pass", `"when" is neither`},
 		{"approve " + strings.ToLower(cart), "no such approval request"},
-		{"Approve\u00a0`" + cart + "`, shop/none:1 " + p.Moves[0].Digest[:19] + " — tested &amp; fine", "with 1 of 2 approvals\nNot done: no such"},
+		{"Approve\u00a0`" + cart + "`, shop/none:1 " + p.Moves[0].Digest[:19] + "\u00a0—\u00a0tested &amp; fine", "with 1 of 2 approvals\nNot done: no such"},
 		{"approve *<http://" + cart + "|" + cart + ">*", "with 1 of 2"},
 	} {
 		r.Slash(first, room, c[0])

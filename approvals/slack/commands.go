@@ -34,7 +34,7 @@ var (
 	// link is what Slack makes of anything that looks like an address.
 	link = regexp.MustCompile(`<(?:[a-z]+:[^<>|]*\|)?([^<>@#!][^<>]*)>`)
 	// commentMark is two hyphens, or the dash that a phone makes of them.
-	commentMark = regexp.MustCompile(`\s(--|—|–)\s`)
+	commentMark = regexp.MustCompile(`[\s\pZ](--|—|–)[\s\pZ]`)
 )
 
 // command is what someone typed.
