@@ -133,6 +133,11 @@ func (r *manifestReader) visit(file string, node *yaml.Node) error {
 		if slices.Contains(target.Kinds(), target.Kind(strings.ToLower(kind))) {
 			return r.add(file, node)
 		}
+		for _, field := range []string{"labels", "annotations"} {
+			if policy := child(child(child(node, "metadata"), field), settings.Prefix+"policy"); policy.Value != "" {
+				r.warn("%s:%d: this policy has no effect, as Skeg does not update the kind %q", file, policy.Line, kind)
+			}
+		}
 	}
 	return nil
 }
