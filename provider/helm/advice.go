@@ -84,7 +84,7 @@ func (f *preflight) appVersionLine(u *use) (template, line string) {
 	}
 	for _, helpers := range []bool{false, true} {
 		for _, t := range f.chart.Templates {
-			name := f.chart.Metadata.Name + "/" + t.Name
+			name := f.templatePath(t)
 			if helpers && !strings.Contains(t.Name, "/_") || !helpers && name != u.document.source && u.document.source != "" {
 				continue
 			}

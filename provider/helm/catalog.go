@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"context"
 	"path"
 	"strings"
 	"sync"
@@ -33,8 +34,8 @@ type catalog struct {
 
 // client returns a client for a kind in a namespace, and whether the kind has namespaces.
 // The error for a kind that is not served is a meta.NoKindMatchError.
-func (c *catalog) client(kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, bool, error) {
-	resource, err := c.resource(kind)
+func (c *catalog) client(ctx context.Context, kind schema.GroupVersionKind, namespace string) (dynamic.ResourceInterface, bool, error) {
+	resource, err := c.resource(ctx, kind)
 	if err != nil {
 		return nil, false, err
 	}
@@ -45,13 +46,15 @@ func (c *catalog) client(kind schema.GroupVersionKind, namespace string) (dynami
 	return client, false, nil
 }
 
-func (c *catalog) resource(kind schema.GroupVersionKind) (metav1.APIResource, error) {
+func (c *catalog) resource(ctx context.Context, kind schema.GroupVersionKind) (metav1.APIResource, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// The group and the version come from a record and go into a URL.
 	valid := len(validation.IsDNS1123Label(kind.Version)) == 0 && (kind.Group == "" || len(validation.IsDNS1123Subdomain(kind.Group)) == 0)
 	if _, known := c.kinds[kind]; !known && valid {
-		list, err := c.cluster.Client.Discovery().ServerResourcesForGroupVersion(kind.GroupVersion().String())
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		list, err := c.cluster.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
 		if apierrors.IsNotFound(err) {
 			list = &metav1.APIResourceList{}
 		} else if err != nil {
@@ -73,19 +76,21 @@ func (c *catalog) resource(kind schema.GroupVersionKind) (metav1.APIResource, er
 }
 
 // capabilities is what templates see as .Capabilities.
-func (c *catalog) capabilities() (*chartutil.Capabilities, error) {
+func (c *catalog) capabilities(ctx context.Context) (*chartutil.Capabilities, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.read) < capabilitiesLife {
 		return c.caps, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	client := c.cluster.Client.Discovery()
-	version, err := client.ServerVersion()
+	version, err := client.ServerVersionWithContext(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// As in Helm, an aggregated API that is down leaves out only its own kinds.
-	_, lists, err := client.ServerGroupsAndResources()
+	_, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, err
 	}

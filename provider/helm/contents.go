@@ -215,6 +215,9 @@ func (c *contents) settable(p valuePath, usual string) bool {
 	return false
 }
 
+// templatePath is how manifests and errors name a template.
+func (c *contents) templatePath(t chart.File) string { return c.chart.Metadata.Name + "/" + t.Name }
+
 func (c *contents) templatesMention(text string) bool {
 	return slices.ContainsFunc(c.chart.Templates, func(t chart.File) bool { return bytes.Contains(t.Data, []byte(text)) })
 }

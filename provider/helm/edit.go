@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v3/pkg/chart"
+
 	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/registry"
 )
@@ -96,6 +98,10 @@ func (f *preflight) owns(st *step, u *use) (bool, error) {
 	if len(rivals) == 0 {
 		return true, nil
 	}
+	named := func(p valuePath) bool { return f.templateReads(u.document, p) }
+	if named(s.repository) != slices.ContainsFunc(rivals, named) {
+		return named(s.repository), nil
+	}
 	// A chart's own value is a likelier source than one of its subcharts'.
 	here := u.document.chart()
 	isHere := func(p valuePath) bool { return p[0] == "global" || slices.Equal(f.subchartOf(p), here) }
@@ -104,6 +110,20 @@ func (f *preflight) owns(st *step, u *use) (bool, error) {
 	}
 	return false, provider.Blockedf("%s in %s could come from %s or from %s, and the chart cannot be rendered to tell, because %s. List both in keel.images with the same policy",
 		u.ref, u.document.name(), s.Repository, rivals[0], f.editing)
+}
+
+// templateReads reports whether a document's stored template reads a value, or passes its table on as to a library chart.
+func (f *preflight) templateReads(d *document, p valuePath) bool {
+	i := slices.IndexFunc(f.chart.Templates, func(t chart.File) bool { return f.templatePath(t) == d.source })
+	if i < 0 {
+		return false
+	}
+	paths := regexp.QuoteMeta(p.expression())
+	if len(p) > 1 {
+		paths += "|" + regexp.QuoteMeta(p.parent().expression())
+	}
+	reads, _ := regexp.Match(`(`+paths+`)[^\w.]`, f.chart.Templates[i].Data) // an error is no match
+	return reads
 }
 
 // untracked lists the values outside keel.images that could give the same image as a slot.
@@ -134,7 +154,7 @@ func (f *preflight) hookNotStored(fresh *rendering) string {
 		}
 	}
 	for _, t := range f.chart.Templates {
-		name := f.chart.Metadata.Name + "/" + t.Name
+		name := f.templatePath(t)
 		failure, failed := fresh.Failures[name]
 		if !failed {
 			continue

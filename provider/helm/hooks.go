@@ -52,13 +52,13 @@ type hook struct {
 }
 
 // prepareHooks returns the hooks of an event in the order in which Helm runs them.
-func (p *Provider) prepareHooks(id target.ID, stored []*release.Hook, event release.HookEvent) (hooks []*hook, err error) {
+func (p *Provider) prepareHooks(ctx context.Context, id target.ID, stored []*release.Hook, event release.HookEvent) (hooks []*hook, err error) {
 	objects, err := objectsOf(slices.DeleteFunc(split("", stored), func(d *document) bool { return !slices.Contains(d.hook.Events, event) }))
 	if err != nil {
 		return nil, err
 	}
 	for _, o := range objects {
-		client, err := p.reach(id, o, false)
+		client, err := p.reach(ctx, id, o, false)
 		if err != nil {
 			return nil, err
 		}

@@ -29,9 +29,9 @@ const ownerAnnotations = "meta.helm.sh/release-"
 
 // reach returns the client for an object that a release wants to write, if it may.
 // labelsOnly is true if nothing outside the object's metadata would change.
-func (p *Provider) reach(id target.ID, o object, labelsOnly bool) (dynamic.ResourceInterface, error) {
+func (p *Provider) reach(ctx context.Context, id target.ID, o object, labelsOnly bool) (dynamic.ResourceInterface, error) {
 	kind, namespace := o.GroupVersionKind(), cmp.Or(o.GetNamespace(), id.Namespace())
-	client, namespaced, err := p.catalog.client(kind, namespace)
+	client, namespaced, err := p.catalog.client(ctx, kind, namespace)
 	var reason string
 	switch {
 	case meta.IsNoMatchError(err):
@@ -60,7 +60,7 @@ type patch struct {
 	watched bool
 }
 
-func (p *Provider) newPatch(id target.ID, from, to object) (*patch, error) {
+func (p *Provider) newPatch(ctx context.Context, id target.ID, from, to object) (*patch, error) {
 	pt := &patch{kind: to.GetKind(), name: to.GetName(), format: types.MergePatchType}
 	create := jsonpatch.CreateMergePatch
 	if typed, err := scheme.Scheme.New(to.GroupVersionKind()); err == nil {
@@ -84,7 +84,7 @@ func (p *Provider) newPatch(id target.ID, from, to object) (*patch, error) {
 	pt.watched = workload && scope.Selector == "" && scope.Has(cmp.Or(to.GetNamespace(), id.Namespace()))
 	delete(fields, "metadata")
 	var err error
-	pt.client, err = p.reach(id, to, len(fields) == 0)
+	pt.client, err = p.reach(ctx, id, to, len(fields) == 0)
 	return pt, err
 }
 

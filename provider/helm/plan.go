@@ -144,16 +144,16 @@ func (p *Provider) prepare(ctx context.Context, change provider.Change, pl *plan
 		return provider.Blockedf("the new values remove %s, and Skeg deletes no objects: run this upgrade with helm", diff.removed[0])
 	}
 	for _, o := range diff.changed {
-		pt, err := p.newPatch(id, o.from, o.to)
+		pt, err := p.newPatch(ctx, id, o.from, o.to)
 		if err != nil {
 			return err
 		}
 		pl.patches = append(pl.patches, pt)
 	}
-	if pl.preHooks, err = p.prepareHooks(id, pl.next.hooks, pl.before); err != nil {
+	if pl.preHooks, err = p.prepareHooks(ctx, id, pl.next.hooks, pl.before); err != nil {
 		return err
 	}
-	if pl.postHooks, err = p.prepareHooks(id, pl.next.hooks, pl.after); err != nil {
+	if pl.postHooks, err = p.prepareHooks(ctx, id, pl.next.hooks, pl.after); err != nil {
 		return err
 	}
 	for _, pt := range pl.patches {

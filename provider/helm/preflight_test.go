@@ -169,7 +169,8 @@ func TestEditPath(t *testing.T) {
 		"charts/common/Chart.yaml":           "{apiVersion: v2, name: common, version: 1.0.0, type: library}",
 		"charts/common/templates/_image.tpl": `{{ define "common.image" }}{{ .repository }}:{{ .tag }}{{ end }}{{ define "common.fixed" }}{{ .repository }}:0.5{{ end }}`,
 	})
-	twoByLibrary := library.with(files{"templates/worker.yaml": deployment("worker", `{{ include "common.image" .Values.worker }}`)})
+	worker := deployment("worker", `{{ include "common.image" .Values.worker }}`)
+	twoByLibrary := library.with(files{"templates/app.yaml": library["templates/app.yaml"] + "---\n" + worker})
 	subchart := files{
 		"charts/api/Chart.yaml":         "{apiVersion: v2, name: api, version: 1.0.0}",
 		"charts/api/values.yaml":        imageValues,
@@ -204,6 +205,8 @@ func TestEditPath(t *testing.T) {
 		"an anchor": {files: random.with(files{"templates/app.yaml": strings.Replace(deployment("app", fromValue), "image: ", "image: &i ", 1) + "        - {name: b, image: *i}"}),
 			path: "edit", images: ":1.1.0 :1.1.0"},
 		"templates tell two values apart": {files: random.with(files{"templates/worker.yaml": deployment("worker", workerImage), "values.yaml": valuesYAML(oneImage, imageValues, workerValues)}),
+			path: "edit", images: ":1.1.0 :1.0.0"},
+		"a template names its value": {files: library.with(files{"templates/worker.yaml": worker, "values.yaml": valuesYAML(oneImage, imageValues, workerValues)}),
 			path: "edit", images: ":1.1.0 :1.0.0"},
 		"two values that move together":    {files: twoByLibrary.with(files{"values.yaml": valuesYAML(twoImages, imageValues, workerValues)}), slots: []int{0, 1}, path: "edit", images: ":1.1.0 :1.1.0"},
 		"two values that part":             {files: twoByLibrary.with(files{"values.yaml": valuesYAML(twoImages, imageValues, workerValues)}), blocked: []string{"or from worker.repository"}},

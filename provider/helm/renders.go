@@ -49,7 +49,7 @@ func (f *preflight) render(ctx context.Context, config json.RawMessage, number i
 	const word = "Capabilities"
 	if f.templatesMention(word) || bytes.Contains(config, []byte(word)) || bytes.Contains(f.chart.Values, []byte(word)) || f.templatesMention("tpl") {
 		var err error
-		if request.Capabilities, err = f.catalog.capabilities(); err != nil {
+		if request.Capabilities, err = f.catalog.capabilities(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +91,7 @@ var errWithheld = errors.New("the template may not see this")
 func (f *preflight) look(ctx context.Context, q render.Query) (values, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	client, namespaced, err := f.catalog.client(schema.FromAPIVersionAndKind(q.APIVersion, q.Kind), q.Namespace)
+	client, namespaced, err := f.catalog.client(ctx, schema.FromAPIVersionAndKind(q.APIVersion, q.Kind), q.Namespace)
 	switch {
 	case err != nil:
 		return nil, err
