@@ -57,7 +57,7 @@ type Options struct {
 type Provider struct {
 	Options
 	config   Config
-	records  records
+	records  *records
 	catalog  *catalog
 	renderer *render.Pool
 	plans    planCache

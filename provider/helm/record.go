@@ -101,13 +101,13 @@ func (r *record) field(name string, into any) error {
 	return nil
 }
 
-// A compressor's tables take a megabyte.
-var compressors = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
-	return w
-}}
+// encoder writes records as Helm stores them. It has one compressor, whose tables take a megabyte.
+type encoder struct {
+	mu     sync.Mutex
+	zipped *gzip.Writer
+}
 
-func (r *record) encode() ([]byte, error) {
+func (e *encoder) encode(r *record) ([]byte, error) {
 	fields, info := map[string]any{}, map[string]any{}
 	for name, raw := range r.fields {
 		fields[name] = raw
@@ -120,10 +120,13 @@ func (r *record) encode() ([]byte, error) {
 
 	var data bytes.Buffer
 	text := base64.NewEncoder(base64.StdEncoding, &data)
-	zipped := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(zipped)
-	zipped.Reset(text)
-	err = errors.Join(json.NewEncoder(zipped).Encode(fields), zipped.Close(), text.Close())
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.zipped == nil {
+		e.zipped, _ = gzip.NewWriterLevel(nil, gzip.BestCompression) // the level is valid
+	}
+	e.zipped.Reset(text)
+	err = errors.Join(json.NewEncoder(e.zipped).Encode(fields), e.zipped.Close(), text.Close())
 	return data.Bytes(), err
 }
 

@@ -57,10 +57,11 @@ func TestRecordsKeepWhatSkegDoesNotKnow(t *testing.T) {
 	const text = `{"name":"app","namespace":"shop","apply_method":"ssa","info":{"status":"deployed","rollback_revision":1},"chart":{"schemamodtime":"x"},"hooks":[null]}`
 	labels := map[string]string{"team": "a", "version": "2", appliedLabel: "2"}
 	r := must(decodeRecord(testID, 2, metav1.ObjectMeta{Labels: labels}, pack([]byte(text))))
+	p := testProvider()
 	next := r.successor(3, json.RawMessage(`{"id":9007199254740993}`))
 	r.setStatus(release.StatusSuperseded, "")
 
-	old, fresh := must(decodeRecord(testID, 2, r.meta, must(r.encode()))), must(decodeRecord(testID, 3, next.meta, must(next.encode())))
+	old, fresh := must(decodeRecord(testID, 2, r.meta, must(p.records.encode(r)))), must(decodeRecord(testID, 3, next.meta, must(p.records.encode(next))))
 	if info := string(old.fields["info"]); old.info.Status != release.StatusSuperseded || !strings.Contains(info, "rollback_revision") {
 		t.Errorf("the old info is %s", info)
 	}

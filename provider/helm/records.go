@@ -19,23 +19,24 @@ const dataKey = "release"
 type records struct {
 	cluster    *kube.Cluster
 	configMaps bool
+	encoder
 }
 
-func newRecords(cluster *kube.Cluster, driver string) (records, error) {
+func newRecords(cluster *kube.Cluster, driver string) (*records, error) {
 	switch strings.ToLower(strings.TrimSpace(driver)) {
 	case "", "secret", "secrets":
-		return records{cluster: cluster}, nil
+		return &records{cluster: cluster}, nil
 	case "configmap", "configmaps":
-		return records{cluster: cluster, configMaps: true}, nil
+		return &records{cluster: cluster, configMaps: true}, nil
 	}
-	return records{}, fmt.Errorf("HELM_DRIVER is %q, but Skeg can only watch releases that are stored in the cluster: write secret or configmap", driver)
+	return nil, fmt.Errorf("HELM_DRIVER is %q, but Skeg can only watch releases that are stored in the cluster: write secret or configmap", driver)
 }
 
 func recordName(id target.ID, number int) string {
 	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", id.Name(), number)
 }
 
-func (s records) metadata(namespace string) metadata.ResourceInterface {
+func (s *records) metadata(namespace string) metadata.ResourceInterface {
 	resource := "secrets"
 	if s.configMaps {
 		resource = "configmaps"
@@ -44,7 +45,7 @@ func (s records) metadata(namespace string) metadata.ResourceInterface {
 }
 
 // get reads a revision. One that cannot be decoded is a *provider.BlockedError.
-func (s records) get(ctx context.Context, id target.ID, number int) (*record, error) {
+func (s *records) get(ctx context.Context, id target.ID, number int) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	core, name := s.cluster.Client.CoreV1(), recordName(id, number)
@@ -63,10 +64,10 @@ func (s records) get(ctx context.Context, id target.ID, number int) (*record, er
 }
 
 // put creates a record, or updates one that has not changed since it was read or put.
-func (s records) put(ctx context.Context, r *record) error {
+func (s *records) put(ctx context.Context, r *record) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	data, err := r.encode()
+	data, err := s.encode(r)
 	if err != nil {
 		return err
 	}
