@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skeg-sh/skeg/internal/sandbox"
@@ -102,10 +103,10 @@ func TestHelmReleaseStaysInItsNamespace(t *testing.T) {
 }
 
 // helmHooked installs web with a hook Job, which hangs on 1.1.0.
-func helmHooked(e *sandbox.Env, event, keel string) (*sandbox.Kubelet, string) {
+func helmHooked(e *sandbox.Env, event string) (*sandbox.Kubelet, string) {
 	kubelet := e.Kubelet()
 	kubelet.SetFate("1.1.0", sandbox.NeverReady)
-	dir := e.Install("web", helmChart(e, "web", keel, "templates/job.yaml", helmHook("migrate", event, helmImage)))
+	dir := e.Install("web", helmChart(e, "web", helmPolled, "templates/job.yaml", helmHook("migrate", event, helmImage)))
 	e.Registry.Push("web", "1.1.0")
 	return kubelet, dir
 }
@@ -113,19 +114,18 @@ func helmHooked(e *sandbox.Env, event, keel string) (*sandbox.Kubelet, string) {
 func TestHelmRecoversItsOwnCrashOnly(t *testing.T) {
 	t.Parallel()
 	e := cluster.NewEnv(t)
-	kubelet, _ := helmHooked(e, "pre-upgrade", helmPolled)
+	kubelet, _ := helmHooked(e, "pre-upgrade")
 	e.Start(helmOn)
 	helmJobRuns(e, "migrate", "1.1.0")
 	e.Kill()
 	helmRevisions(e, "web", "1=deployed 2=pending-upgrade")
 
-	e.Skeg.Env = append(e.Skeg.Env, helmOn)
 	if plan, _ := e.Command("plan"); !strings.Contains(plan, "pending-upgrade") {
 		t.Errorf("the plan is:\n%s", plan)
 	}
 	helmRevisions(e, "web", "1=deployed 2=pending-upgrade")
 	kubelet.SetFate("1.1.0", sandbox.Ready)
-	e.Start()
+	e.Start(helmOn)
 	e.WantTag("web", "1.1.0")
 	helmRevisions(e, "web", "1=superseded 2=failed 3=deployed")
 }
@@ -133,7 +133,7 @@ func TestHelmRecoversItsOwnCrashOnly(t *testing.T) {
 func TestHelmWaitsForAPerson(t *testing.T) {
 	t.Parallel()
 	e := cluster.NewEnv(t)
-	kubelet, dir := helmHooked(e, "pre-upgrade", helmPolled)
+	kubelet, dir := helmHooked(e, "pre-upgrade")
 	kubelet.SetFate("1.1.0", sandbox.Ready)
 	kubelet.SetFate("1.1.5", sandbox.NeverReady)
 	e.Start(helmOn)
@@ -157,20 +157,20 @@ func TestHelmWaitsForAPerson(t *testing.T) {
 	e.WantWarning("revision 3 failed")
 	e.Helm("upgrade", "web", dir, helmQuick, "--no-hooks", "--set", "image.tag=1.1.0,mine=fixed")
 	e.WantTag("web", "1.2.0")
-	helmValues(e, "web", `{"image":{"tag":"1.2.0"},"mine":"fixed"}`)
+	helmValues(e, `{"image":{"tag":"1.2.0"},"mine":"fixed"}`)
 }
 
 func TestHelmRollbackDuringAHookStands(t *testing.T) {
 	t.Parallel()
 	e := cluster.NewEnv(t)
-	kubelet, dir := helmHooked(e, "pre-upgrade", helmPolled)
+	kubelet, dir := helmHooked(e, "pre-upgrade")
 	e.Helm("upgrade", "web", dir, helmQuick, "--no-hooks", "--set", "mistake=made")
 	e.Start(helmOn)
 	helmJobRuns(e, "migrate", "1.1.0")
 	e.Helm("rollback", "web", "1") // it does not wait for a pending revision
 	kubelet.SetFate("1.1.0", sandbox.Ready)
 	helmRevisions(e, "web", "1=superseded 2=superseded 3=failed 4=superseded 5=deployed")
-	helmValues(e, "web", `{"image":{"tag":"1.1.0"}}`)
+	helmValues(e, `{"image":{"tag":"1.1.0"}}`)
 }
 
 func TestHelmRacesWithAPerson(t *testing.T) {
@@ -218,7 +218,7 @@ func TestHelmFailedHookLeavesTheReleaseUpgradable(t *testing.T) {
 		t.Run(event, func(t *testing.T) {
 			t.Parallel()
 			e := cluster.NewEnv(t)
-			kubelet, _ := helmHooked(e, event, helmPolled)
+			kubelet, _ := helmHooked(e, event)
 			kubelet.SetFate("1.1.0", sandbox.CrashLoop)
 			e.Start(helmOn)
 			e.WantWarning("hook Job migrate")
@@ -256,7 +256,7 @@ func TestHelmSlowHooksHoldNoOtherRelease(t *testing.T) {
 func TestHelmHookTimesOut(t *testing.T) {
 	t.Parallel()
 	e := cluster.NewEnv(t)
-	helmHooked(e, "pre-upgrade", helmPolled)
+	helmHooked(e, "pre-upgrade")
 	e.Start(helmOn, "HELM_HOOK_TIMEOUT=1s")
 	e.WantWarning("did not finish within 1s")
 	helmRevisions(e, "web", "1=deployed 2=failed")
@@ -273,5 +273,44 @@ func TestHelmFailedRolloutIsRolledBack(t *testing.T) {
 	helmRevisions(e, "web", "1=superseded 2=superseded 3=deployed")
 	helmJobRuns(e, "undo", "1.0.0")
 	e.KeepsTag("web", "1.0.0")
-	helmValues(e, "web", `{"image":{"tag":"1.0.0"}}`)
+	helmValues(e, `{"image":{"tag":"1.0.0"}}`)
+}
+
+func TestHelmRollbackToADigestRestoresItsTag(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	files := helmChart(e, "web", helmPolled+", rollback: true, rolloutTimeout: 3s",
+		"templates/app.yaml", sandbox.DeploymentYAML("web", "{{ .Values.image.repository }}@{{ .Values.image.digest }}"))
+	good := e.Registry.Digest("web", "1.0.0")
+	e.RunPods().SetFate(e.Registry.Push("web", "1.1.0"), sandbox.CrashLoop)
+	e.Install("web", files, "--set", "image.digest="+good, "--set-json", helmDigestPath)
+	e.WantAvailable("web")
+	e.Start(helmOn)
+	helmRevisions(e, "web", "1=superseded 2=superseded 3=deployed")
+	e.WantImage("web", e.Registry.Name("web")+"@"+good)
+	if values := e.Helm("get", "values", "web"); !strings.Contains(values, "tag: 1.0.0") {
+		t.Errorf("the values are:\n%s", values)
+	}
+}
+
+func TestHelmNamesAMissingRight(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	e.Install("web", helmChart(e, "web", helmPolled, "templates/job.yaml", helmHook("migrate", "pre-upgrade", helmImage)))
+	e.Registry.Push("web", "1.1.0")
+	user, err := e.Cluster.ServiceAccount(t.Context(), e.NS, "skeg")
+	e.Check(err)
+	e.Skeg.User = user
+	e.Create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: "skeg"}, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}},
+		{APIGroups: []string{"", "apps"}, Resources: []string{"secrets", "events", "deployments"}, Verbs: []string{"create", "update", "patch"}},
+	}})
+	e.Create(&rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "skeg"},
+		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "skeg"},
+		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: "skeg"}},
+	})
+	e.Start(helmOn)
+	e.WantWarning(`cannot create resource "jobs"`)
+	helmRevisions(e, "web", "1=deployed")
 }

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	helmOn     = "HELM3_PROVIDER=true"
-	helmPolled = `policy: minor, trigger: poll, pollSchedule: "@every 1s"`
-	helmImage  = "{{ .Values.image.repository }}:{{ .Values.image.tag }}"
+	helmOn         = "HELM3_PROVIDER=true"
+	helmPolled     = `policy: minor, trigger: poll, pollSchedule: "@every 1s"`
+	helmImage      = "{{ .Values.image.repository }}:{{ .Values.image.tag }}"
+	helmDigestPath = `keel.images=[{"repository": "image.repository", "tag": "image.tag", "digest": "image.digest"}]`
 	// helmQuick spares Helm the download of the server's whole schema.
 	helmQuick = "--disable-openapi-validation"
 )
@@ -81,9 +82,10 @@ func helmEqual(what, got, want string) error {
 	return nil
 }
 
-func helmValues(e *sandbox.Env, release, want string) {
+// helmValues checks the user's values of the release web.
+func helmValues(e *sandbox.Env, want string) {
 	e.T.Helper()
-	e.Check(helmEqual("the values of "+release, e.Helm("get", "values", release, "-o", "json"), want))
+	e.Check(helmEqual("the values", e.Helm("get", "values", "web", "-o", "json"), want))
 }
 
 func helmJobRuns(e *sandbox.Env, name, tag string) {
@@ -129,7 +131,7 @@ func TestHelmCreatedChartAfterAVote(t *testing.T) {
 	e.Vote("approve", e.NS+"/web:1.17.0", "first")
 	e.WantTag("web", "1.17.0")
 	helmRevisions(e, "web", "1=superseded 2=deployed")
-	helmValues(e, "web", `{"image":{"tag":"1.17.0"},"mine":"kept"}`)
+	helmValues(e, `{"image":{"tag":"1.17.0"},"mine":"kept"}`)
 	if replicas := *e.Deployment("web").Spec.Replicas; replicas != 7 {
 		t.Errorf("%d replicas, want the autoscaler's 7", replicas)
 	}
@@ -254,7 +256,7 @@ func TestHelmRepushedTag(t *testing.T) {
 	e.Install("tagged", helmChart(e, "web", follow))
 	e.Install("digested", helmChart(e, "web", follow, "templates/app.yaml",
 		sandbox.DeploymentYAML("digested", "{{ .Values.image.repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ $.Values.image.tag }}{{ end }}")),
-		"--set-json", `keel.images=[{"repository": "image.repository", "tag": "image.tag", "digest": "image.digest"}]`)
+		"--set-json", helmDigestPath)
 	e.Start(helmOn)
 	e.KeepsTag("tagged", "1.0.0")
 	for range 2 {
@@ -287,13 +289,16 @@ func TestHelmConfigMapDriverAndScope(t *testing.T) {
 		return string(out)
 	}
 	for _, namespace := range []string{e.NS, outside.NS} {
-		run("install", "web", e.Folder(files), helmQuick, "--namespace", namespace)
+		run("install", "web", e.Folder(files), helmQuick, "--namespace", namespace, "--labels", "team=shop")
 	}
+	run("install", "unselected", e.Folder(files), helmQuick, "--namespace", e.NS)
 	e.Registry.Push("web", "1.1.0")
-	e.Start(helmOn, "HELM_DRIVER=configmap")
+	e.Start(helmOn, "HELM_DRIVER=configmap", "WATCH_SELECTOR=team=shop")
 	e.WantTag("web", "1.1.0")
 	e.Check(helmEqual("the values", run("get", "values", "web", "-o", "json", "--namespace", e.NS), `{"image":{"tag":"1.1.0"}}`))
 	outside.KeepsTag("web", "1.0.0")
+	e.Check(helmEqual("the tag of a release without the label", e.Tag("unselected"), "1.0.0"))
+	helmDisowned(e, helmDeployments, "web") // though the workload, which lacks the label, is not watched
 }
 
 func TestHelmWorkloadLabelsYieldToAKeelBlock(t *testing.T) {
@@ -309,6 +314,7 @@ func TestHelmWorkloadLabelsYieldToAKeelBlock(t *testing.T) {
 	e.WantTag("block", "1.1.0")
 	e.KeepsTag("block", "1.1.0")
 	helmRevisions(e, "plain", "1=deployed")
+	e.WantLog("keel: block")
 }
 
 func TestHelmUpgradeCostsFewRequests(t *testing.T) {

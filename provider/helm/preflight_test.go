@@ -120,17 +120,17 @@ func TestRenderPath(t *testing.T) {
 		"an argument": {files: files{"templates/app.yaml": deployment("app", "operator:1") + "          args: [--sidecar=" + fromValue + "]"}, path: "render", images: "operator:1 :1.1.0"},
 		"one of two":  {files: worker, slots: []int{1}, path: "render", config: `{"worker":{"tag":"1.1.0"}}`, images: ":1.0.0 :1.1.0"},
 		"both of two": {files: worker, slots: []int{0, 1}, path: "render", images: ":1.1.0 :1.1.0"},
-		"a hook for upgrades": {files: files{"templates/job.yaml": "{{ if .Release.IsUpgrade }}\n" + job("migrate", "pre-upgrade", fromValue) + "{{ end }}"},
+		"a hook for upgrades": {files: files{"templates/job.yaml": "{{ if .Release.IsUpgrade }}\n" + job("migrate", fromValue) + "{{ end }}"},
 			path: "render", images: ":1.1.0 :1.1.0"},
-		"a hook named after the revision": {files: files{"templates/job.yaml": job("migrate-{{ .Release.Revision }}", "pre-upgrade", fromValue)}, path: "render", images: ":1.1.0 :1.1.0"},
+		"a hook named after the revision": {files: files{"templates/job.yaml": job("migrate-{{ .Release.Revision }}", fromValue)}, path: "render", images: ":1.1.0 :1.1.0"},
 		"a shared tag":                    {files: sharedTag, slots: []int{0, 1}, path: "render", images: ":1.1.0 other:1.1.0"},
 		"half of a shared tag":            {files: sharedTag, blocked: []string{"image.tag is also the tag of other"}},
 		"AppVersion": {files: image(appVersion), blocked: []string{"app/templates/app.yaml", "AppVersion",
 			`image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"`}},
 		"AppVersion in a helper": {files: image(`{{ include "image" . }}`).with(files{"templates/_helpers.tpl": "{{ define \"image\" -}}\n{{ printf \"%s:%s\" .Values.image.repository .Chart.AppVersion }}\n{{- end }}"}),
 			blocked: []string{"_helpers.tpl", "(.Values.image.tag | default .Chart.AppVersion)"}},
-		"AppVersion in a hook": {files: files{"templates/job.yaml": job("migrate", "pre-upgrade", appVersion)}, blocked: []string{"job.yaml", "AppVersion"}},
-		"only the hook follows": {files: image(repo + ":1.0.0").with(files{"templates/job.yaml": job("migrate", "pre-upgrade", fromValue)}),
+		"AppVersion in a hook": {files: files{"templates/job.yaml": job("migrate", appVersion)}, blocked: []string{"job.yaml", "AppVersion"}},
+		"only the hook follows": {files: image(repo + ":1.0.0").with(files{"templates/job.yaml": job("migrate", fromValue)}),
 			blocked: []string{"app.yaml does not take the image's tag from image.tag"}},
 		"fail":            {files: files{"templates/guard.yaml": guard}, blocked: []string{"guard.yaml", "unsupported version"}},
 		"no upgrade ever": {files: files{"templates/guard.yaml": `{{ if .Release.IsUpgrade }}{{ fail "reinstall" }}{{ end }}`}, blocked: []string{"reinstall"}},
@@ -179,10 +179,10 @@ func TestEditPath(t *testing.T) {
 	aliases := subchart.with(files{
 		"Chart.yaml":         "{apiVersion: v2, name: app, version: 0.1.0, dependencies: [{name: api, version: 1.0.0, alias: a}, {name: api, version: 1.0.0, alias: b}]}",
 		"values.yaml":        valuesYAML("{repository: b.image.repository, tag: b.image.tag}"),
-		"templates/app.yaml": job("migrate", "pre-upgrade", "{{ .Values.b.image.repository }}:{{ .Values.b.image.tag }}"),
+		"templates/app.yaml": job("migrate", "{{ .Values.b.image.repository }}:{{ .Values.b.image.tag }}"),
 	})
 	random := files{"templates/secret.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: {{ randAlpha 9 }} }}"}
-	upgradeHook := files{"templates/job.yaml": "{{ if .Release.IsUpgrade }}\n" + job("migrate", "pre-upgrade", fromValue) + "{{ end }}"}
+	upgradeHook := files{"templates/job.yaml": "{{ if .Release.IsUpgrade }}\n" + job("migrate", fromValue) + "{{ end }}"}
 	checkAll(t, map[string]preflightCase{
 		"beside a subchart with the same image": {files: subchart, path: "edit", config: newTag, images: ":1.0.0 :1.1.0"},
 		"in an unlisted subchart": {files: subchart.with(files{"values.yaml": valuesYAML("{repository: api.image.repository, tag: api.image.tag}", imageValues)}),
@@ -194,11 +194,11 @@ func TestEditPath(t *testing.T) {
 			"charts/api/values.yaml":        "",
 			"charts/api/templates/api.yaml": deployment("api", "{{ .Values.global.image }}"),
 		}), path: "edit", images: ":1.1.0 :1.1.0"},
-		"a library chart":      {files: library.with(files{"templates/job.yaml": job("migrate", "pre-upgrade", `{{ include "common.image" .Values.image }}`)}), path: "edit", images: ":1.1.0 :1.1.0"},
+		"a library chart":      {files: library.with(files{"templates/job.yaml": job("migrate", `{{ include "common.image" .Values.image }}`)}), path: "edit", images: ":1.1.0 :1.1.0"},
 		"a re-push":            {files: library, to: ":1.0.0@" + newDigest, path: "edit", images: ":1.0.0@" + newDigest},
 		"a generated password": {files: random, path: "edit", images: ":1.1.0"},
 		"a large number":       {files: files{"templates/n.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: max}, data: {max: '{{ .Values.max }}'}}"}, set: "max=10000000", path: "edit", images: ":1.1.0"},
-		"a large number in a hook": {files: files{"templates/job.yaml": job("migrate", "pre-upgrade", fromValue) + "          args: ['{{ .Values.max }}']"}, set: "max=10000000",
+		"a large number in a hook": {files: files{"templates/job.yaml": job("migrate", fromValue) + "          args: ['{{ .Values.max }}']"}, set: "max=10000000",
 			path: "edit", images: ":1.1.0 :1.1.0"},
 		"a post-renderer": {post: strings.NewReplacer(repo, "mirror.test/app", "# Source: app/templates/app.yaml\n", "", "\n", "\r\n").Replace,
 			files: image("example.test/"+fromValue, oneImage, "image: {repository: app, tag: 1.0.0}"), path: "edit", images: "mirror.test/app:1.1.0"},
@@ -219,6 +219,6 @@ func TestEditPath(t *testing.T) {
 		"a library that ignores the value": {files: library.with(image(`{{ include "common.fixed" .Values.image }}`)), blocked: []string{"does not take the image's tag"}},
 		"a hook that is not stored":        {files: library.with(upgradeHook), blocked: []string{"job.yaml declares a hook"}},
 		"a rollback needs no such hook":    {files: library.with(upgradeHook), undo: true, path: "edit", images: ":1.1.0"},
-		"a hook that is switched off":      {files: library.with(files{"templates/job.yaml": "{{ if .Values.migrate }}\n" + job("migrate", "pre-upgrade", fromValue) + "{{ end }}"}), path: "edit", images: ":1.1.0"},
+		"a hook that is switched off":      {files: library.with(files{"templates/job.yaml": "{{ if .Values.migrate }}\n" + job("migrate", fromValue) + "{{ end }}"}), path: "edit", images: ":1.1.0"},
 	})
 }

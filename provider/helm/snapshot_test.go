@@ -20,7 +20,7 @@ func TestSnapshot(t *testing.T) {
 		"templates/app.yaml": deployment("app", "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}") +
 			"      serviceAccountName: runner\n      imagePullSecrets: [{name: pull}]\n",
 		"templates/far.yaml":  strings.Replace(deployment("far", "db:5"), "metadata:", "metadata:\n  namespace: other", 1),
-		"templates/hook.yaml": job("migrate", "pre-upgrade", "tools:1"),
+		"templates/hook.yaml": job("migrate", "tools:1"),
 	}, "")
 	got := p.describe(contentsOf(p, r)).at(revision{number: 7, status: release.StatusDeployed}).target
 	want := []target.Slot{{
