@@ -185,7 +185,7 @@ func TestHelmRacesWithAPerson(t *testing.T) {
 			tag := fmt.Sprintf("1.%d.0", i)
 			e.Registry.Push("web", tag)
 			_, _ = e.Skeg.Announce(e.Registry.Name("web"), tag) // only the last push must arrive
-			time.Sleep(200 * time.Millisecond)
+			time.Sleep(700 * time.Millisecond)
 		}
 	})
 	want := map[string]any{}

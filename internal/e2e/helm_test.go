@@ -301,13 +301,45 @@ func TestHelmConfigMapDriverAndScope(t *testing.T) {
 	helmDisowned(e, helmDeployments, "web") // though the workload, which lacks the label, is not watched
 }
 
+// helmLabelled is a Deployment whose own annotations would take any version.
+func helmLabelled() string {
+	return strings.Replace(sandbox.DeploymentYAML("{{ .Release.Name }}", helmImage), "metadata:",
+		"metadata:\n  annotations: {keel.sh/policy: major, keel.sh/trigger: poll, keel.sh/pollSchedule: '@every 1s'}", 1)
+}
+
+func TestHelmInstallUninstallAndInstallAgain(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	kubelet := e.Kubelet()
+	kubelet.SetFate("1.0.0", sandbox.NeverReady)
+	dir := e.Folder(helmChart(e, "web", helmPolled, "templates/app.yaml", helmLabelled(), "templates/job.yaml", helmHook("seed", "post-install", helmImage)))
+	e.Registry.Push("web", "1.1.0", "2.0.0")
+	e.Start(helmOn)
+	installed := make(chan error)
+	go func() {
+		_, err := e.Try(sandbox.Helm, "install", "web", dir, helmQuick, "--namespace", e.NS)
+		installed <- err
+	}()
+	helmJobRuns(e, "seed", "1.0.0")
+	e.KeepsTag("web", "1.0.0")
+	kubelet.SetFate("1.0.0", sandbox.Ready)
+	e.Check(<-installed)
+	helmRevisions(e, "web", "1=superseded 2=deployed")
+	e.Helm("rollback", "web", "1")
+	e.WantLog("A person rolled")
+
+	// The hold belonged to the release that is gone.
+	e.Helm("uninstall", "web")
+	e.Helm("install", "web", dir, helmQuick, "--no-hooks")
+	helmRevisions(e, "web", "1=superseded 2=deployed")
+	e.WantTag("web", "1.1.0")
+}
+
 func TestHelmWorkloadLabelsYieldToAKeelBlock(t *testing.T) {
 	t.Parallel()
 	e := cluster.NewEnv(t)
-	labelled := strings.Replace(sandbox.DeploymentYAML("{{ .Release.Name }}", helmImage), "metadata:",
-		"metadata:\n  annotations: {keel.sh/policy: major, keel.sh/trigger: poll, keel.sh/pollSchedule: '@every 1s'}", 1)
-	e.Install("plain", helmChart(e, "web", helmPolled, "templates/app.yaml", labelled), "--set", "keel=null")
-	e.Install("block", helmChart(e, "web", helmPolled, "templates/app.yaml", labelled))
+	e.Install("plain", helmChart(e, "web", helmPolled, "templates/app.yaml", helmLabelled()), "--set", "keel=null")
+	e.Install("block", helmChart(e, "web", helmPolled, "templates/app.yaml", helmLabelled()))
 	e.Registry.Push("web", "1.1.0", "2.0.0")
 	e.Start(helmOn)
 	e.WantTag("plain", "2.0.0")
