@@ -141,7 +141,7 @@ func read[T any](ctx context.Context, c *Client, q Query, operation func(*sessio
 			if slices.Contains(tried, a.session) {
 				continue
 			}
-			value, err := operation(a.session)
+			value, err := inTurn(ctx, a.session, operation)
 			var refusal *statusError
 			if !errors.As(err, &refusal) || !refusal.dependsOnLogin {
 				return value, err
@@ -157,6 +157,17 @@ func read[T any](ctx context.Context, c *Client, q Query, operation func(*sessio
 		return none, fmt.Errorf("%s: could not read every credential (%s)", q.Repository, account)
 	}
 	return none, fmt.Errorf("%s: %w (%s)", q.Repository, outcome, account)
+}
+
+func inTurn[T any](ctx context.Context, s *session, operation func(*session) (T, error)) (value T, err error) {
+	if !s.grant.Load().live() && !s.hung.Load() {
+		leave, err := s.host.enter(ctx, s.host.logins)
+		if err != nil {
+			return value, err
+		}
+		defer leave()
+	}
+	return operation(s)
 }
 
 type attempt struct {

@@ -45,6 +45,9 @@ type host struct {
 	challenge shared[*transport.Challenge]
 	// Repositories that hung last time queue apart, so that they delay only each other.
 	slots, hungSlots chan struct{}
+	// logins is for reads that start with one. At start-up that is all of them, and
+	// a caller waiting here costs a third of the memory of a read waiting for a slot.
+	logins chan struct{}
 
 	mu      sync.Mutex // guards the rest
 	status  HostStatus
@@ -56,34 +59,45 @@ func (h *host) init(c *Client, name string) {
 	h.client, h.name, h.status.Host = c, name, name
 	h.route = cmp.Or(c.routes[canonicalHost(name)], c.routes[""])
 	h.slots, h.hungSlots = make(chan struct{}, inFlight), make(chan struct{}, inFlight)
+	h.logins = make(chan struct{}, inFlight)
 }
 
 // RoundTrip sends a request that belongs to no repository.
 func (h *host) RoundTrip(req *http.Request) (*http.Response, error) { return h.send(req, h.slots) }
 
-// send waits for a slot, which it holds until the body is closed or the request turns out slow.
+// enter waits for a slot, and holds it until leave is called or the work turns out slow.
+func (h *host) enter(ctx context.Context, slots chan struct{}) (leave func(), err error) {
+	select {
+	case slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	h.mu.Lock()
+	lease := min(max(4*h.latency, minLease), maxLease)
+	h.mu.Unlock()
+	expiry := time.AfterFunc(lease, func() { <-slots })
+	return func() {
+		if expiry.Stop() {
+			<-slots
+		}
+	}, nil
+}
+
+// send makes one request, which keeps its slot until the body is closed.
 func (h *host) send(req *http.Request, slots chan struct{}) (*http.Response, error) {
 	if err := h.mayVisit(req.URL); err != nil {
 		return nil, err
 	}
-	select {
-	case slots <- struct{}{}:
-	case <-req.Context().Done():
-		return nil, req.Context().Err()
-	}
-	lease, err := h.admit()
+	leave, err := h.enter(req.Context(), slots)
 	if err != nil {
-		<-slots
 		return nil, err
 	}
-	expiry := time.AfterFunc(lease, func() { <-slots })
-	ctx, cancel := context.WithTimeout(req.Context(), h.client.timeout)
-	finish := func() {
-		cancel()
-		if expiry.Stop() {
-			<-slots
-		}
+	if err := h.admit(); err != nil {
+		leave()
+		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(req.Context(), h.client.timeout)
+	finish := func() { cancel(); leave() }
 	start := time.Now()
 	resp, err := h.transport.RoundTrip(req.WithContext(ctx))
 	if err != nil {
@@ -130,14 +144,14 @@ func (c closeHook) Close() error {
 	return c.ReadCloser.Close()
 }
 
-func (h *host) admit() (lease time.Duration, err error) {
+func (h *host) admit() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Now().Before(h.status.LimitedUntil) {
-		return 0, &RateLimitError{Host: h.name, Until: h.status.LimitedUntil}
+		return &RateLimitError{Host: h.name, Until: h.status.LimitedUntil}
 	}
 	h.status.Requests++
-	return min(max(4*h.latency, minLease), maxLease), nil
+	return nil
 }
 
 // observe records an answer, and turns a 429 into an error.

@@ -67,7 +67,7 @@ func TestHowLongALimitLasts(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Hour)
-		if _, err := h.admit(); err != nil {
+		if err := h.admit(); err != nil {
 			t.Errorf("after the wait: %v", err)
 		}
 	})

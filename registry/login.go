@@ -24,12 +24,14 @@ type grant struct {
 	issued, renewsAt time.Time
 }
 
+func (g *grant) live() bool { return g != nil && time.Now().Before(g.renewsAt) }
+
 // authorized sends a request, and once more after a new login if that could change a refusal.
 func (s *session) authorized(ctx context.Context, r request) (*http.Response, error) {
 	start := time.Now()
 	g := s.grant.Load()
 	var err error
-	if g == nil || start.After(g.renewsAt) {
+	if !g.live() {
 		if g, err = s.renew(ctx, g); err != nil {
 			return nil, err
 		}
