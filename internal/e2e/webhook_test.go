@@ -69,15 +69,25 @@ func TestWebhookFloodForUnknownRepositoriesCostsNothing(t *testing.T) {
 		e.Check(err)
 		return content
 	}
-	store, log := stored(), e.Skeg.Log()
-	for i := range 500 {
-		e.Announce(fmt.Sprint("unknown", i), "1.1.0")
+	// Start-up may still be writing, so one flood of several has to leave no trace.
+	sent := 0
+	e.Eventually(func() error {
+		store, log := stored(), e.Skeg.Log()
+		for range 300 {
+			sent++
+			e.Announce(fmt.Sprint("unknown", sent), "1.1.0")
+		}
+		if changed, logged := !bytes.Equal(stored(), store), e.Skeg.Log()[len(log):]; changed || logged != "" {
+			return fmt.Errorf("the store changed: %t; logged %q", changed, logged)
+		}
+		return nil
+	})
+	if requests := e.Registry.Counts().Requests; requests > 0 {
+		t.Errorf("%d registry requests", requests)
 	}
-	if requests := e.Registry.Counts().Requests; requests > 0 || !bytes.Equal(stored(), store) || len(e.Skeg.Log()) > len(log)+500 {
-		t.Errorf("%d registry requests; the store changed: %t; logged %s", requests, !bytes.Equal(stored(), store), e.Skeg.Log()[len(log):])
-	}
-	if metrics := string(e.Call(http.MethodGet, "/metrics", nil).Body); !strings.Contains(metrics, `native_webhook_requests_total{image="untracked"} 500`) {
-		t.Errorf("the flood is not one series:\n%s", metrics)
+	series := fmt.Sprintf(`native_webhook_requests_total{image="untracked"} %d`, sent)
+	if metrics := string(e.Call(http.MethodGet, "/metrics", nil).Body); !strings.Contains(metrics, series) {
+		t.Errorf("the metrics lack %s", series)
 	}
 	e.Announce("app", "1.1.0")
 	e.WantTag("app", "1.1.0")
