@@ -160,6 +160,13 @@ func TestARefusedTokenBlocksUntilItIsRotated(t *testing.T) {
 	r.apply(change, target.Committed)
 }
 
+func TestATokenFromTheEnvironment(t *testing.T) {
+	r := newRig(t, "cart")
+	t.Setenv("DEPLOY_TOKEN", r.server.Token)
+	r.configure("token: {env: DEPLOY_TOKEN}")
+	r.check(r.Check(t.Context(), r.change("cart", "1.1", settings.Git{})))
+}
+
 func TestATokenThatCannotPushBlocks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "cart")

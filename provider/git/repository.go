@@ -2,6 +2,7 @@ package git
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,8 @@ const (
 	// quiet is the pause after which a burst counts as over, and patience the longest that a change waits for one.
 	quiet    = 250 * time.Millisecond
 	patience = 2 * time.Second
+	// maxBatch bounds the commits that wait in memory for one push.
+	maxBatch = 250
 	// idle is how long an unused repository's files stay in memory.
 	idle = 5 * time.Minute
 )
@@ -23,6 +26,8 @@ type repository struct {
 	expiry  *time.Timer
 	refs    memo.Memo[*credential, remote.Refs]
 	fetches memo.Memo[tip, *remote.Snapshot]
+	// editing makes checks take turns, as each holds its own copy of a parsed file.
+	editing sync.Mutex
 
 	mu       sync.Mutex                  // guards the fields below
 	latest   map[string]*remote.Snapshot // by branch
@@ -62,6 +67,8 @@ func (q *repository) check(ctx context.Context, r route) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	q.editing.Lock()
+	defer q.editing.Unlock()
 	_, files, err := r.edit(base)
 	return files, err
 }
@@ -147,7 +154,8 @@ func (q *repository) gather() []*job {
 		time.Sleep(quiet / 5)
 		q.mu.Lock()
 	}
-	jobs := q.waiting
-	q.waiting, q.running = nil, len(jobs) > 0
+	taken := min(len(q.waiting), maxBatch)
+	jobs := q.waiting[:taken]
+	q.waiting, q.running = slices.Clone(q.waiting[taken:]), taken > 0
 	return jobs
 }

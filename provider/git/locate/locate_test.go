@@ -143,6 +143,9 @@ func TestKustomize(t *testing.T) {
 	bump, quoted := []string{"1.9", "1.10"}, []string{"1.9", `"1.10"`}
 	added := []string{"../base\n", "../base\nimages:\n  - name: " + repo + "\n    newTag: \"1.10\"\n"}
 	patch := "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: cart}\nspec: {template: {spec: {containers: [{name: app, image: '" + live + "'}]}}}\n"
+	gated := func(name, votes string) string {
+		return deployment(name+"\n  annotations: {keel.sh/approvals: '"+votes+"'}", live)
+	}
 	for _, e := range []example{
 		{name: "its own manifest", files: files{overlay: "resources: [a.yaml]\n", "prod/a.yaml": deployment("other", repo+":1.9 #") + "---\n" + deployment("cart", live)},
 			file: "prod/a.yaml", edit: []string{"1.9\n", "1.10\n"}},
@@ -174,6 +177,8 @@ func TestKustomize(t *testing.T) {
 		{name: "gitPath insists on the base", files: onBase(live, ""), source: locate.Source{Owner: "Kustomization", Chosen: "base/app.yaml"}, file: "base/app.yaml", edit: bump},
 
 		{name: "an entry would move a neighbour", files: onBase(live, "", "base/app.yaml", deployment("cart", live)+"---\n"+deployment("worker", live)), refusal: []string{"also move Deployment worker"}},
+		{name: "an entry would move a neighbour past its gate", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n", "base/app.yaml", gated("cart", "1")+"---\n"+gated("worker", "2")),
+			refusal: []string{"prod/kustomization.yaml:3", "Deployment worker", "keel.sh/approvals"}},
 		{name: "gitPath names a file that is overridden", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n"),
 			source: locate.Source{Owner: "Kustomization", Chosen: "base/app.yaml"}, refusal: []string{"set by prod/kustomization.yaml:3"}},
 		{name: "someone else's version", files: onBase(repo+":1.8", ""), refusal: []string{"holds 1.8, but the cluster runs 1.9"}},
@@ -193,6 +198,8 @@ func TestKustomize(t *testing.T) {
 	}
 	remote := "resources:\n- https://git.example/base\n"
 	for _, e := range []example{
+		{name: "neighbours behind the same gate move together", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n", "base/app.yaml", gated("cart", "1")+"---\n"+gated("worker", "1")),
+			file: overlay, edit: bump},
 		{name: "a remote base", files: files{overlay: remote}, file: overlay, edit: []string{"/base\n", added[1][2:]}},
 		{name: "a remote base's entry", files: files{overlay: remote + "images:\n- name: x\n  newName: " + repo + "\n  newTag: 1.9\n"}, file: overlay, edit: quoted},
 		{name: "a remote base's patch", files: files{overlay: remote + "patchesStrategicMerge: [p.yaml]\n", "prod/p.yaml": patch}, file: "prod/p.yaml", edit: bump},

@@ -15,6 +15,8 @@ type object struct {
 	kind, namespace string
 	names           []string // every name that it has had, the current one last
 	uses            []*use
+	// metadata is that of the manifest and of each patch.
+	metadata []*yamledit.Node
 	// layers are a HelmRelease's values, lowest first.
 	layers []layer
 	// generated maps a generated ConfigMap's keys to files.
@@ -62,6 +64,7 @@ func objectsOf(docs []value) []*object {
 
 // merge lays a manifest or a strategic merge patch over the object.
 func (o *object) merge(doc value) {
+	o.metadata = append(o.metadata, doc.Get("metadata"))
 	if o.kind == "HelmRelease" {
 		if spec := doc.get("spec"); spec.IsMap() {
 			o.layers = append(o.layers, layer{value: spec, under: []string{"values"}})
@@ -165,7 +168,7 @@ func (s *search) ofUse(objects []*object, o *object, u *use) (*place, error) {
 	case !s.names(u.name) && !strings.Contains(u.name, "$"):
 		return nil, fmt.Errorf("%s gives %q the image %s, but the cluster runs %s: %s", u.setter, u.slot, u.name, s.To.Name, leftAlone)
 	case u.entry != nil && s.owns(u.entry.versionAt()):
-		return s.ofEntry(u.entry), nil
+		return s.ofEntry(u.entry), gatedNeighbour(objects, o, u.entry)
 	case u.entry == nil && s.owns(u.setter):
 		return s.whole(u.setter), nil
 	}
