@@ -115,6 +115,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		"--token-auth-file", c.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
 		"--service-account-issuer", c.Config.Host, "--service-cluster-ip-range=10.96.0.0/16", "--endpoint-reconciler-type=none",
+		"--feature-gates=ImageVolume=true",
 		// No controller makes default ServiceAccounts or lifts a new node's taint.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		"--audit-policy-file", c.path("audit.yaml"), "--audit-log-path", c.path("audit.log"), "--audit-log-maxsize=4000",
