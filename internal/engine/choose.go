@@ -113,7 +113,10 @@ func (c *choice) quiet() string {
 
 // walk takes the options, best first, through the image gates until one passes.
 func (c *choice) walk(ctx context.Context) error {
-	favoured := c.favoured()
+	if len(c.options) == 0 {
+		return nil
+	}
+	favoured := c.keeperTags(c.d.target.ID, gate.Keeper.Favoured)
 	order := slices.Clone(c.options)
 	slices.SortStableFunc(order, func(a, b *candidate) int {
 		return btoi(slices.Contains(favoured, b.tag)) - btoi(slices.Contains(favoured, a.tag))
@@ -152,10 +155,11 @@ func (c *choice) walk(ctx context.Context) error {
 	return nil
 }
 
-func (c *choice) favoured() (tags []string) {
-	for _, g := range c.UpdateGates {
-		if keeper, ok := g.(gate.Keeper); ok && len(c.options) > 1 {
-			tags = append(tags, keeper.Favoured(c.d.target.ID)...)
+// keeperTags gathers the tags that the gates with records list for a target.
+func (e *decider) keeperTags(id target.ID, list func(gate.Keeper, target.ID) []string) (tags []string) {
+	for _, g := range e.UpdateGates {
+		if keeper, ok := g.(gate.Keeper); ok {
+			tags = append(tags, list(keeper, id)...)
 		}
 	}
 	return tags

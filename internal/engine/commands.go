@@ -83,7 +83,7 @@ func (e *Engine) Resume(ctx context.Context, id target.ID, by string) error {
 		}
 		p.rec.Pause, p.rec.Reverts, p.en.refusal = nil, nil, refusal{}
 		for _, sr := range p.rec.Slots {
-			sr.reoffer(p.now)
+			sr.Holds = nil
 		}
 		if u := p.rec.Update; u != nil && u.Stalled {
 			p.abandon(u, "resumed by "+by)
@@ -91,16 +91,6 @@ func (e *Engine) Resume(ctx context.Context, id target.ID, by string) error {
 		p.record(journal.Resumed, nil, "Resumed by "+by).Actor = by
 		return nil
 	})
-}
-
-// reoffer lifts the holds, and offers again the version that was held last:
-// its push was used up when it was written.
-func (s *slotRecord) reoffer(now time.Time) {
-	if n := len(s.Holds); n > 0 && s.Holds[n-1].Trigger != "" && s.push(s.Holds[n-1].Tag) == nil && s.Wrote == nil {
-		h := s.Holds[n-1]
-		s.offer(target.Push{Repository: s.Image.Repository, Tag: h.Tag, Digest: h.Digest, Trigger: h.Trigger, Authenticated: true, At: now})
-	}
-	s.Holds = nil
 }
 
 // Rollback restores the images from before the latest update, and holds that update's version.

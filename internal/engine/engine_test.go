@@ -201,6 +201,7 @@ func TestRollbackGoesPastAnUpdateThatNeverProvedItself(t *testing.T) {
 		w.restart()
 		w.wait(11 * time.Minute)
 		w.wantHistory(journal.Written, journal.Overtaken, journal.Written, journal.Failed, journal.RolledBack)
+		w.want("app", "1.0.0", target.Held, "1.2.0 failed: CrashLoopBackOff")
 		w.announce(false, "1.1.0")
 		w.want("app", "1.0.0", target.Held, "CrashLoopBackOff")
 		w.push("1.2.0", false) // mended under the same tag
@@ -418,4 +419,26 @@ func TestExplainGivesAVerdictOnEveryTag(t *testing.T) {
 			t.Errorf("missing %v in %+v", want, report)
 		}
 	})
+}
+
+func TestARequestWithVotesOutlastsAnyNumberOfNewerTags(t *testing.T) {
+	for _, trigger := range []string{"pollSchedule=@hourly", "trigger=default"} {
+		t.Run(trigger, func(t *testing.T) {
+			running(t, "1.0.0", []string{"policy=minor", "approvals=2", polled, trigger}, func(w *world) {
+				for i := 1; i < 150; i++ {
+					if w.push(fmt.Sprintf("1.%d.0", i), false); trigger == "trigger=default" {
+						w.announce(false, fmt.Sprintf("1.%d.0", i))
+					}
+					if i == 1 {
+						w.wait(time.Hour)
+						w.check(w.approve("app", "1.1.0", "first"))
+					}
+				}
+				w.wait(time.Hour)
+				w.restart()
+				w.check(w.approve("app", "1.1.0", "second"))
+				w.want("app", "1.1.0", target.Updating, "")
+			})
+		})
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skeg-sh/skeg/internal/gate"
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/rollout"
 	"github.com/skeg-sh/skeg/internal/target"
@@ -188,7 +189,7 @@ func (p *pass) observe(ctx context.Context, u *update) {
 			p.lookAgain(limit)
 			return
 		}
-		cause = fmt.Sprintf("no progress in %s (%s)", timeout, s.Detail)
+		cause = fmt.Sprintf("no progress in %s (%s)", gate.Span(timeout), s.Detail)
 	}
 	if diagnosis, err := p.Observer.Diagnose(ctx, p.t, images); ctx.Err() != nil {
 		return
@@ -214,7 +215,7 @@ func (p *pass) fail(u *update, cause string) {
 func (p *pass) holdMoves(moves []target.Move, faulty bool, why string) {
 	for _, m := range moves {
 		if sr := p.rec.Slots[m.Slot]; sr != nil {
-			sr.hold(hold{Tag: m.To.Tag, Digest: m.Digest, At: p.now, Faulty: faulty, Trigger: m.Trigger, Why: why})
+			sr.hold(hold{Tag: m.To.Tag, Digest: m.Digest, At: p.now, Faulty: faulty, Why: why}, &m)
 			p.discredit(m.Digest, m.To.Repository, m.To.Tag)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/skeg-sh/skeg/internal/gate"
 	"github.com/skeg-sh/skeg/internal/store"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
@@ -174,7 +175,7 @@ func (p *pass) takeIn() {
 			for _, push := range d.pushes {
 				if push.Repository == slot.Ref.Repository && slices.Contains(tracked, push.Repository) {
 					sr, _ := p.rec.slot(slot)
-					sr.offer(push)
+					sr.offer(push, p.decider.keeperTags(p.t.ID, gate.Keeper.Awaited))
 				}
 			}
 		}

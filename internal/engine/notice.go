@@ -129,7 +129,7 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 		if sr.Digest == "" && now == was {
 			sr.Digest = cmp.Or(slot.Ref.Digest, wrote.FromDigest)
 		}
-		sr.offer(target.Push{Repository: slot.Ref.Repository, Tag: was, Digest: wasDigest, Trigger: wrote.Trigger, Authenticated: true, At: p.now})
+		sr.reoffer(*wrote, p.now)
 		return true
 	}
 	why := "was replaced by a person"
@@ -137,11 +137,9 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 		why = "was rolled back by a person"
 		p.record(journal.Held, nil, fmt.Sprintf("A person rolled %s back from %s to %s; that stands until a newer image appears, or resume", slot.Ref.Name, was, cmp.Or(now, slot.Ref.Digest)))
 		p.discredit(wasDigest, slot.Ref.Repository, was)
+	} else {
+		wrote = nil
 	}
-	h := hold{Tag: was, Digest: wasDigest, At: p.now, Why: why}
-	if wrote != nil && back {
-		h.Trigger = wrote.Trigger
-	}
-	sr.hold(h)
+	sr.hold(hold{Tag: was, Digest: wasDigest, At: p.now, Why: why}, wrote)
 	return false
 }

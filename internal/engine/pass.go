@@ -289,7 +289,9 @@ func (p *pass) status(d *decision) target.Status {
 		s.State, s.Gate, s.Reason = target.Blocked, "", p.stalled(u)
 	case !u.Stage.Ended():
 		s.State, s.Gate, s.Reason = target.Updating, "", u.underWay(p.progress)
-		s.Running, s.Candidate = u.Moves[0].Versions()
+		if s.Running, s.Candidate = u.Moves[0].Versions(); d.state != target.Current && d.gate != "hold" {
+			s.Reason += "; " + d.reason
+		}
 	case u.Stage == target.Failed && u.landed(p.t) && s.State == target.Current:
 		s.State, s.Reason = target.Held, fmt.Sprintf("%s failed: %s", target.Describe(u.Moves), u.Cause)
 	}

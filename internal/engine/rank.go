@@ -11,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/skeg-sh/skeg/internal/gate"
 	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
@@ -82,8 +83,8 @@ func (c *choice) rank(ctx context.Context, higher []string) (tags []string, byBu
 			return nil, false, err
 		}
 	}
-	if best := ranking.Tags[:min(len(ranking.Tags), maxListed)]; c.rec.list != nil && !slices.Equal(best, c.rec.Listed) {
-		c.rec.Listed, c.d.learnt = best, true
+	if c.rec.list != nil {
+		c.keepListed(ranking.Tags)
 	}
 	if len(higher) == 0 || len(ranking.Tags) > 0 && ranking.ByBuild {
 		return ranking.Tags, ranking.ByBuild, nil
@@ -95,6 +96,21 @@ func (c *choice) rank(ctx context.Context, higher []string) (tags []string, byBu
 		return c.keepPushed(merged.Tags, higher), false, nil
 	}
 	return c.keepPushed(nil, higher), false, nil
+}
+
+// keepListed stores the part of a poll's ranking that should stay on offer after a restart.
+func (c *choice) keepListed(ranked []string) {
+	listed := slices.Clip(ranked[:min(len(ranked), maxListed)])
+	if rest := ranked[len(listed):]; len(rest) > 0 {
+		for _, tag := range c.keeperTags(c.d.target.ID, gate.Keeper.Awaited) {
+			if slices.Contains(rest, tag) {
+				listed = append(listed, tag)
+			}
+		}
+	}
+	if !slices.Equal(listed, c.rec.Listed) {
+		c.rec.Listed, c.d.learnt = listed, true
+	}
 }
 
 // keepPushed adds the pushed tags that a ranking left out. A poll may prefer others to

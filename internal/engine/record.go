@@ -15,7 +15,7 @@ const records store.Table[record] = "targets"
 
 // Bounds on what one slot remembers.
 const (
-	maxPushes = 64
+	maxPushes = 128
 	maxListed = 64
 	maxLeft   = 32
 	maxHolds  = 32
@@ -93,8 +93,6 @@ type hold struct {
 	At     time.Time `json:"at"`
 	// Faulty is true if the digest is to blame, not the version: a new one under the same tag may go.
 	Faulty bool `json:"faulty,omitempty"`
-	// Trigger is what had offered the version, if Skeg wrote it.
-	Trigger string `json:"trigger,omitempty"`
 	// Why follows the version in a sentence, as in "failed its rollout".
 	Why string `json:"why"`
 }
@@ -111,8 +109,6 @@ type update struct {
 	Generation int64 `json:"generation"`
 	// Offered is when the newest of the chosen images was offered.
 	Offered time.Time `json:"offered,omitzero"`
-	// Restore leads back to the last images that were not in doubt.
-	Restore []target.Move `json:"restore,omitempty"`
 	// Passed lists images of earlier commits, which the cluster may show on its way.
 	Passed []registry.Ref `json:"passed,omitempty"`
 	// Broken lists images whose pods may be in the way.
@@ -157,8 +153,19 @@ func (r *record) slot(s target.Slot) (sr *slotRecord, fresh bool) {
 	return sr, true
 }
 
-func (s *slotRecord) hold(h hold) {
+// hold adds a hold. A version that Skeg wrote has used up its offer, so it is
+// offered again: the target then shows as held, and resume has something to release.
+func (s *slotRecord) hold(h hold, wrote *target.Move) {
 	s.Holds = last(append(s.Holds, h), maxHolds)
+	if wrote != nil {
+		s.reoffer(*wrote, h.At)
+	}
+}
+
+func (s *slotRecord) reoffer(m target.Move, at time.Time) {
+	if earlier := s.push(m.To.Tag); earlier == nil {
+		s.offer(target.Push{Repository: m.To.Repository, Tag: m.To.Tag, Digest: m.Digest, Trigger: m.Trigger, Authenticated: true, At: at}, nil)
+	}
 }
 
 // push returns the latest push of a tag.
@@ -179,9 +186,8 @@ func (s *slotRecord) sighted(tag string) (sighting, bool) {
 	return sighting{}, false
 }
 
-// offer adds a push. When there are too many, the least believable goes first,
-// so that a flood of made-up tags cannot push out one that waits at a gate.
-func (s *slotRecord) offer(p target.Push) {
+// offer adds a push. When there are too many, one that is not awaited goes.
+func (s *slotRecord) offer(p target.Push, awaited []string) {
 	if earlier := s.push(p.Tag); earlier != nil && earlier.Authenticated && !p.Authenticated {
 		// A stranger may have the tag looked up again, but not borrow the sender's word.
 		s.note(p.Tag, look{stale: p.At})
@@ -191,18 +197,23 @@ func (s *slotRecord) offer(p target.Push) {
 	if len(s.Pushes) <= maxPushes {
 		return
 	}
-	worst, least := 0, 4
+	// The least believable goes first, so that made-up tags push out no real one. Of real
+	// ones the youngest goes, as the oldest is the nearest to passing a gate that takes time.
+	const missing, anonymous, authenticated, confirmed = 0, 1, 2, 3
+	worst, least := 0, confirmed
 	for i, q := range s.Pushes[:maxPushes] {
-		worth := 0
-		if _, confirmed := s.sighted(q.Tag); confirmed {
-			worth = 3
-		} else if s.checked[q.Tag].err == nil {
-			worth = 1
-			if q.Authenticated {
-				worth = 2
-			}
+		worth := anonymous
+		switch _, seen := s.sighted(q.Tag); {
+		case slices.Contains(awaited, q.Tag):
+			continue
+		case seen:
+			worth = confirmed
+		case s.checked[q.Tag].err != nil:
+			worth = missing
+		case q.Authenticated:
+			worth = authenticated
 		}
-		if worth < least {
+		if worth < least || least == confirmed {
 			worst, least = i, worth
 		}
 	}

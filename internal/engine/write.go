@@ -247,7 +247,11 @@ func (p *pass) adopt(u *update) {
 	}
 	p.rec.Intent, p.rec.Update, p.dirty = nil, u, true
 	if u.Undo {
-		if before != nil && before.Stage != target.Failed {
+		// A failed version is held again, in case a resume came between the failure and its rollback.
+		if before != nil && before.Stage == target.Failed {
+			p.unhold(before.Moves)
+			p.holdMoves(before.Moves, true, "failed: "+before.Cause)
+		} else if before != nil {
 			p.holdMoves(before.Moves, false, "was rolled back by "+u.By)
 		}
 		return
@@ -322,7 +326,7 @@ func (p *pass) reached(u *update) {
 
 // arrive brings the slots' records up to an update's images, as the target spells them.
 func (p *pass) arrive(u *update) {
-	u.Moves = slices.Clone(u.Moves) // views share the old slice
+	u.Restore = slices.Clone(u.Restore) // views share the old slice
 	for i, m := range u.Moves {
 		slot, _ := p.t.Slot(m.Slot)
 		sr, _ := p.rec.slot(slot)

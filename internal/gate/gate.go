@@ -4,6 +4,8 @@ package gate
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/target"
@@ -98,6 +100,8 @@ type Keeper interface {
 	UpdateGate
 	// Favoured lists the tags that the gate has cleared, to be tried before better ones.
 	Favoured(id target.ID) []string
+	// Awaited lists the tags that must stay on offer, however many newer ones come.
+	Awaited(id target.ID) []string
 	// Keep brings the records in line with a decision. It runs on every pass,
 	// before any write, so it must cost nothing when nothing changed.
 	Keep(s Standing, now time.Time) error
@@ -118,6 +122,15 @@ type Standing struct {
 	Reached []Proposal
 	// Wanted reports whether a tag is still an update for some slot, best or not.
 	Wanted func(tag string) bool
+}
+
+// Span writes a duration as people do: 3d, 1h30m, 45s.
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= 2*day && d%day == 0 {
+		return fmt.Sprint(int64(d/day), "d")
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 // Clock writes a moment as reasons give it.

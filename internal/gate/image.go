@@ -60,10 +60,10 @@ func (MinAge) Admit(ctx context.Context, c Candidate, now time.Time) (Answer, er
 		return Answer{}, err
 	}
 	if ripe := seen.Add(age); now.Before(ripe) {
-		reason := fmt.Sprintf("%s is younger than minAge %s until %s", c.Tag(), age, Clock(ripe))
+		reason := fmt.Sprintf("%s is younger than minAge %s until %s", c.Tag(), Span(age), Clock(ripe))
 		return Answer{Outcome: Skip, State: target.Waiting, Reason: reason, Again: ripe}, nil
 	}
-	return Answer{Reason: fmt.Sprintf("%s was first seen at %s, over %s ago", c.Tag(), Clock(seen), age)}, nil
+	return Answer{Reason: fmt.Sprintf("%s was first seen at %s, over %s ago", c.Tag(), Clock(seen), Span(age))}, nil
 }
 
 // After passes over a digest that the named target has not run healthily for the soak time.
@@ -93,7 +93,7 @@ func (After) Admit(ctx context.Context, c Candidate, now time.Time) (Answer, err
 		case left <= 0:
 			return Answer{Reason: fmt.Sprintf("%s has run healthily on %s", c.Tag(), upstream)}, nil
 		case run.Over:
-			answer.Reason = fmt.Sprintf("%s ran on %s for only %s of the %s soak", c.Tag(), upstream, run.Healthy.Round(time.Second), soak)
+			answer.Reason = fmt.Sprintf("%s ran on %s for only %s of the %s soak", c.Tag(), upstream, Span(run.Healthy.Round(time.Second)), Span(soak))
 		default:
 			answer.Again = now.Add(left)
 			answer.Reason = fmt.Sprintf("%s soaks on %s until %s", c.Tag(), upstream, Clock(answer.Again))

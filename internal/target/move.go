@@ -87,6 +87,8 @@ type Update struct {
 	ID    string `json:"id"`
 	Moves []Move `json:"moves"`
 	Stage Stage  `json:"stage"`
+	// Restore leads back to the last images that were not in doubt.
+	Restore []Move `json:"restore,omitempty"`
 	// Undo is true if the moves restore earlier images.
 	Undo    bool      `json:"undo,omitempty"`
 	Started time.Time `json:"started"`
