@@ -129,7 +129,7 @@ func (c *call) attention() (a attention, err error) {
 	votes := min(len(pending.Requests), max(attentionRows/2, attentionRows-len(stuck)))
 	for _, r := range pending.Requests[:votes] {
 		move := changeOf(r.Moves[0])
-		reason := fmt.Sprintf("%s → %s has %d of %s", move.Running, move.Candidate, len(r.Votes), plural(r.VotesRequired, "approval"))
+		reason := fmt.Sprintf("%s → %s has %d of %d approvals", move.Running, move.Candidate, len(r.Votes), r.VotesRequired)
 		a.Items = append(a.Items, need{look{"Needs a vote", "warn", "vote"}, r.Target, r.ID, reason})
 	}
 	for _, v := range stuck[:min(len(stuck), attentionRows-votes)] {

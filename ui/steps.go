@@ -41,8 +41,11 @@ func steps(t *target.Target, r target.Report) []step {
 	case r.Update != nil && (r.Candidate == "" && r.State != target.Blocked || r.State == target.Updating || triedAlready(r)):
 		way[atFound].Note = changeOf(tried(r.Update)[0]).Candidate
 		at, here = placeOfUpdate(r.Update)
+		if stage := r.Update.Stage; stage.Ended() {
+			way[atRollout].Label = lookOf(stage, "", "").Label
+		}
 		if r.Update.Stage == target.Applied {
-			way[atRollout].Label, way[atRollout].Note = "Applied", "no rollout to observe"
+			way[atRollout].Note = "no rollout to observe"
 		}
 	case r.Candidate != "":
 		way[atFound].Note = r.Candidate
@@ -127,9 +130,9 @@ func placeOfUpdate(u *target.Update) (int, step) {
 	case target.Rolling:
 		return atRollout, step{look: busy, Note: "rolling out"}
 	case target.Failed:
-		return atRollout, step{look: look{Tone: "bad", Icon: "cross"}, Note: "failed"}
+		return atRollout, step{look: look{Tone: "bad", Icon: "cross"}}
 	case target.RolledBack:
-		return atRollout, step{look: look{Tone: "hold", Icon: "undo"}, Note: "rolled back"}
+		return atRollout, step{look: look{Tone: "hold", Icon: "undo"}}
 	}
 	return atEnd, step{}
 }

@@ -30,10 +30,10 @@ type targetPage struct {
 // Managed is false for a workload that could be enrolled.
 func (p targetPage) Managed() bool { return p.Status.State != target.Unmanaged }
 
-// Resumable reports whether a resume could lift something.
+// Resumable reports whether a resume could lift something. A pause in the settings is lifted only there.
 func (p targetPage) Resumable() bool {
 	s := p.Status
-	return s.Paused || s.State == target.Held || s.State == target.Blocked && len(p.Decision.Problems) == 0
+	return s.Paused || s.State == target.Held && s.Gate != pausedGate || s.State == target.Blocked && len(p.Decision.Problems) == 0
 }
 
 // Timeline is the latest of the history.

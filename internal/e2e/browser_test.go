@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/skeg-sh/skeg/internal/auth/fakeoidc"
 	"github.com/skeg-sh/skeg/internal/sandbox"
 	"github.com/skeg-sh/skeg/internal/sandbox/fakeregistry"
 )
@@ -52,7 +53,7 @@ func TestBrowserVotesWatchesEditsAndRollsBack(t *testing.T) {
 	b.sees("#preview .notice", "majr")
 	b.fill("[name=policy]", "major")
 	b.fill("[name=approvals]", "0")
-	b.sees("#preview tr", "2.0.0Chosen")
+	b.sees("#preview:not([aria-busy]) tr", "2.0.0Chosen")
 	if policy := e.Deployment("cart").Annotations["keel.sh/policy"]; policy != "minor" || e.Tag("cart") != "1.1.0" {
 		t.Fatalf("the preview left the policy %s and the tag %s", policy, e.Tag("cart"))
 	}
@@ -154,4 +155,33 @@ func TestBrowserEnrolsAndPausesWithoutScripts(t *testing.T) {
 	b.sees("#tags", "1.2.0")
 	b.follow("#resume button")
 	e.WantTag("web", "1.2.0")
+}
+
+func TestBrowserSignsInAsOneself(t *testing.T) {
+	e := cluster.NewEnv(t)
+	e.Registry.Push("cart", "1.0.0", "1.1.0")
+	e.Deploy("cart", "1.0.0", sandbox.Polled("policy=minor", "approvals=2"))
+	provider := fakeoidc.Start(t)
+	provider.LogIn(fakeoidc.Claims{"email": "reviewer@example.com", "email_verified": true, "groups": []string{"reviewers"}})
+	e.Start("BASE_PATH=/skeg", "AUTH_KUBERNETES=true", "OIDC_ISSUER_URL="+provider.URL, "OIDC_VOTE_GROUPS=reviewers",
+		"OIDC_CLIENT_ID="+fakeoidc.ClientID, "OIDC_CLIENT_SECRET="+fakeoidc.ClientSecret)
+	b := newBrowser(t, e, "/skeg")
+
+	b.open("/targets/" + b.id("cart"))
+	b.follow(`[href*="/user/oidc"]`)
+	b.follow(b.card("cart") + " [value=approve]")
+	b.sees(".votes", "reviewer@example.com")
+	b.until(`!document.querySelector("#edit, #check")`)
+
+	// A page whose session ends elsewhere goes to the login by itself.
+	b.until(`fetch("/skeg/user/logout", {method: "POST", body: new URLSearchParams(new FormData(document.querySelector(".account")))}).then(() => window.ended = true)`)
+	b.until(`window.ended || location.pathname == "/skeg/user/login"`)
+	e.Vote("approve", b.id("cart")+":1.1.0", "second")
+	b.sees("h1", "Log in")
+
+	stranger, err := cluster.ServiceAccount(t.Context(), e.NS, "stranger")
+	e.Check(err)
+	b.until(fmt.Sprintf(`document.querySelector("[name=token]").value = %q`, stranger.Token))
+	b.follow("form:has([name=token]) button")
+	b.sees("#error", "there is no target")
 }

@@ -64,7 +64,7 @@ func tourCluster(e *sandbox.Env, readableNames bool) (shop, platform *sandbox.En
 	deploy(platform, "gateway", "1.27.3 1.28.0", "policy=minr")
 	deploy(platform, "mailer", "0.9.4 0.10.0", "policy=major", "mode=notify")
 	deploy(platform, "search", "8.15.2", "policy=patch")
-	deploy(platform, "opentelemetry-collector-for-the-european-edge-locations", "main-20300131-0f3a9c1d7e5b2a48c6d0e9f1a3b5c7d9e1f20304", "policy=glob:main-*-*", "paused=true")
+	deploy(platform, "opentelemetry-collector-for-the-european-edge-locations", "main-20300131-0f3a9c1d7e5b2a48c6d0e9f1a3b5c7d9e1f20304", "policy=glob:main-*-*")
 	e.Registry.Push("wiki", "5.2.0", "5.3.0")
 	shop.Install("wiki", sandbox.Chart(e.Registry.Name("wiki"), "5.2.0", "policy: minor, trigger: poll, approvals: 1"))
 	deploy(platform, "redis", "7.4.1 7.4.2")
@@ -106,12 +106,12 @@ func TestBrowserTour(t *testing.T) {
 		{"overview", "/dashboard", "Needs a vote"},
 		{"no-match", "/dashboard?q=redis", "No target matches"},
 		{"waiting", inShop + "/cart", "waiting for votes"},
-		{"failed", inShop + "/checkout", "rolled back"},
+		{"failed", inShop + "/checkout", "Rolled back"},
 		{"healthy", inShop + "/storefront", "7.12.0"},
 		{"blocked", inPlatform + "/gateway", "minr"},
 		{"unmanaged", inPlatform + "/redis", "Enrol"},
 		{"release", "/targets/release/" + shop.NS + "/wiki", "keel: block"},
-		{"long-names", inPlatform + "/opentelemetry-collector-for-the-european-edge-locations", "paused by its settings"},
+		{"long-names", inPlatform + "/opentelemetry-collector-for-the-european-edge-locations", "running now"},
 		{"editor", inShop + "/cart/settings", "Chosen"},
 		{"approvals", "/approvals", "https://example.com/code/cart"},
 		{"images", "/tracked-images", "Answering"},

@@ -46,7 +46,9 @@ async function load(url, selector, options) {
   const before = requests();
   for (const fresh of page.querySelectorAll(selector)) {
     const live = document.getElementById(fresh.id);
-    if (live) morph(live, fresh);
+    if (!live) continue;
+    morph(live, fresh);
+    live.ariaBusy = null;
   }
   if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   if (requests() !== before) {
@@ -149,8 +151,12 @@ on("input", "form.filters", (form) =>
   }),
 );
 
-const preview = (form) =>
+// The old preview is dimmed until the one for what is typed has arrived.
+function preview(form) {
+  $("#preview").ariaBusy = "true";
+  delete latest["#preview"];
   afterTyping(() => load(location.href, "#preview", { method: "POST", body: new URLSearchParams(new FormData(form)) }));
+}
 on("input", "form[data-preview]", preview);
 
 addEventListener("DOMContentLoaded", () => {
