@@ -103,6 +103,8 @@ func TestAnswerManyRequests(t *testing.T) {
 	}
 	a, b, c, guarded := ask("a"), ask("b"), ask("c"), ask("guarded", "approvers=security")
 	s.post("/approvals", "action", "approve").want(http.StatusBadRequest).shows("select from 1")
+	tooMany := append(slices.Repeat([]string{"request", a}, control.MaxLimit+1), "action", "reject")
+	s.post("/approvals", tooMany...).want(http.StatusBadRequest).shows("select from 1 to 1000 requests")
 	s.post("/approvals", "action", "approve", "bulk", "true", "comment", "release train", "request", a, "request", guarded, "request", b).
 		want(http.StatusForbidden).shows("Approved 2 requests.", "only security may vote", "release train", "You are not among the approvers", "Pending 2 Approved 2")
 	s.post("/approvals?status=rejected", "action", "reject", "request", c).leadsTo("/approvals?status=rejected").shows("Rejected by admin", "Archive and ask again")

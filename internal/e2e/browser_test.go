@@ -63,7 +63,7 @@ func TestBrowserVotesWatchesEditsAndRollsBack(t *testing.T) {
 	b.sees("#status", "Current: no tag is an update to 2.0.0")
 
 	b.click("#ask-rollback")
-	b.sees("#rollback", "1.1.0to2.0.0")
+	b.sees("#rollback", "from 1.1.0 to 2.0.0")
 	b.follow("#rollback [value=rollback]")
 	e.WantTag("cart", "1.1.0")
 	b.sees("#status", "Held")
@@ -106,6 +106,21 @@ func TestBrowserLiveUpdatesLeaveInputAlone(t *testing.T) {
 	e.WantTag("cart", "1.1.0")
 	b.sees(b.card("search")+" blockquote", "half a thought")
 	b.sees(b.card("web"), "0 of 2")
+
+	// Text that is about to be copied stays, even if its request is replaced.
+	b.sees(".pulse", "Live")
+	shown := e.Registry.Digest("web", "1.1.0")
+	b.click(b.card("web") + " .digest")
+	replaced := e.Registry.Push("web", "1.1.0")
+	e.Consistently(func() error {
+		selected, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`getSelection().toString()`))
+		if err == nil && selected != shown {
+			return fmt.Errorf("the selection is %q, want %s", selected, shown)
+		}
+		return err
+	})
+	b.click("h1")
+	b.sees(b.card("web"), replaced)
 
 	b.open("/dashboard")
 	b.do(chromedp.KeyEvent("/"))

@@ -84,7 +84,7 @@ func TestBrowserTour(t *testing.T) {
 	look := func(name string) {
 		t.Helper()
 		for size, width := range map[string]int64{"wide": 1440, "medium": 900, "narrow": 375} {
-			b.do(chromedp.EmulateViewport(width, 900))
+			b.do(chromedp.EmulateViewport(width, 1016))
 			b.until(fmt.Sprintf(`document.documentElement.scrollWidth <= %d && !document.querySelector("[data-source]")`, width))
 			b.until(`[...document.querySelectorAll("input:not([type=hidden]), select, textarea, button")].every(e => e.ariaLabel || e.labels.length || e.textContent.trim())`)
 			for _, scheme := range []string{"light", "dark"} {
