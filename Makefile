@@ -15,9 +15,10 @@ build:
 	go build -ldflags '$(STAMP)' -o bin/skeg ./cmd/skeg
 
 # The binary that ships, for $GOOS and $GOARCH.
-OUT ?= bin/skeg
+OUT           ?= bin/skeg
+RELEASE_FLAGS ?= -trimpath
 release:
-	go build -trimpath -ldflags '-s -w $(STAMP)' -o $(OUT) ./cmd/skeg
+	go build $(RELEASE_FLAGS) -ldflags '-s -w $(STAMP)' -o $(OUT) ./cmd/skeg
 
 test: build
 	$(WITH_SKEG) go test -count=1 ./... $(ARGS)
