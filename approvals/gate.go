@@ -167,3 +167,13 @@ func (s *Service) queue(apply func(*bolt.Tx) error) error {
 	s.store.Later(apply)
 	return nil
 }
+
+// catchUp waits for queued decisions, so that whoever has seen a target wait for votes finds its request.
+func (s *Service) catchUp() {
+	s.mu.RLock()
+	behind := len(s.queued) > 0
+	s.mu.RUnlock()
+	if behind && s.store.Err() == nil {
+		_ = s.store.Flush() // what is stored can be read all the same
+	}
+}

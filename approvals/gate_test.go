@@ -92,6 +92,14 @@ func TestADecisionThatOvertakesAnUnwrittenOneWins(t *testing.T) {
 	r.wantAll("1.1.0 superseded 0")
 }
 
+func TestARequestIsFoundAsSoonAsItIsDecided(t *testing.T) {
+	r := newRig(t, "approvals=2")
+	r.check(r.Keep(r.standing(r.proposal("1.1.0")), r.clock))
+	r.approve("1.1.0", "first")
+	r.check(r.Keep(r.standing(r.proposal("1.2.0")), r.clock))
+	r.wantAll("1.1.0 pending 1", "1.2.0 pending 0")
+}
+
 func TestANewDigestStartsAgain(t *testing.T) {
 	r := newRig(t, "approvals=1")
 	r.pass("1.1.0")

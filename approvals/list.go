@@ -41,6 +41,7 @@ type Page struct {
 
 // List returns a page. Its cost does not depend on how much history lies beyond it.
 func (s *Service) List(q Query) (page Page, err error) {
+	s.catchUp()
 	scopes, err := s.scopes(q)
 	if err != nil {
 		return page, err

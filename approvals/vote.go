@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,7 +73,12 @@ func (s *Service) Delete(name, actor string) error {
 
 // Get finds a request by its id, or the latest one with an identifier.
 func (s *Service) Get(name string) (r *Request, err error) {
-	err = s.store.View(func(tx *bolt.Tx) error { r, err = find(tx, name); return err })
+	read := func(tx *bolt.Tx) error { r, err = find(tx, name); return err }
+	// Only a miss waits, so that a vote never lands on its unseen replacement.
+	if err = s.store.View(read); errors.Is(err, ErrUnknown) {
+		s.catchUp()
+		err = s.store.View(read)
+	}
 	return r, err
 }
 
