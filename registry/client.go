@@ -15,12 +15,12 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/client-go/kubernetes"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 // Options are a Client's collaborators. Each may be nil.
 type Options struct {
-	Secrets kubernetes.Interface // reads ServiceAccounts and pull Secrets
+	Secrets typedv1.CoreV1Interface // reads ServiceAccounts and pull Secrets
 	Clouds  []Cloud
 	Log     *slog.Logger
 	Metrics prometheus.Registerer

@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/kubernetes"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 const (
@@ -34,7 +34,7 @@ type Cloud interface {
 // keychain finds the credentials that a query may use.
 type keychain struct {
 	global  *keyring
-	cluster kubernetes.Interface
+	cluster typedv1.CoreV1Interface
 	clouds  []Cloud
 	log     *slog.Logger
 	sources *cache[sourceKey, source]
@@ -80,7 +80,7 @@ type credentials struct {
 	incomplete bool
 }
 
-func newKeychain(dockerConfig string, cluster kubernetes.Interface, clouds []Cloud, log *slog.Logger) (*keychain, error) {
+func newKeychain(dockerConfig string, cluster typedv1.CoreV1Interface, clouds []Cloud, log *slog.Logger) (*keychain, error) {
 	k := &keychain{cluster: cluster, clouds: clouds, log: log, sources: newCache[sourceKey, source]()}
 	if dockerConfig != "" {
 		entries, err := parseDockerConfig([]byte(dockerConfig))
@@ -197,7 +197,7 @@ func (s *source) refused() time.Duration {
 }
 
 func (k *keychain) readAccount(ctx context.Context, key sourceKey) (*keyring, error) {
-	account, err := k.cluster.CoreV1().ServiceAccounts(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
+	account, err := k.cluster.ServiceAccounts(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +212,7 @@ func (k *keychain) readSecret(ctx context.Context, key sourceKey) (*keyring, err
 	if len(validation.IsDNS1123Subdomain(key.name)) > 0 {
 		return &keyring{problem: "is not the name of a Secret in the workload's own namespace"}, nil
 	}
-	secret, err := k.cluster.CoreV1().Secrets(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
+	secret, err := k.cluster.Secrets(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 func (a *app) wireRegistry() error {
 	options := registry.Options{Log: a.log, Metrics: a.metrics}
 	if a.cluster != nil {
-		options.Secrets = a.cluster.Client
+		options.Secrets = a.cluster.Client.Core
 	}
 	clouds, err := config[cloud.Config](a)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -24,7 +25,11 @@ import (
 	"github.com/skeg-sh/skeg/trigger/poll"
 )
 
-const requestDrain = 10 * time.Second
+const (
+	requestDrain = 10 * time.Second
+	// gcPercent trades a little CPU, which a controller has to spare, for a smaller heap.
+	gcPercent = 50
+)
 
 // serve runs the controller until the context ends.
 func serve(ctx context.Context, f flags) (err error) {
@@ -33,6 +38,9 @@ func serve(ctx context.Context, f flags) (err error) {
 		return err
 	}
 	a.warnIgnored(f)
+	if a.env["GOGC"] == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	scope, err := a.core.scope()
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/golang-jwt/jwt/v5"
-	"k8s.io/client-go/kubernetes"
 
+	"github.com/skeg-sh/skeg/internal/kube"
 	"github.com/skeg-sh/skeg/internal/store"
 )
 
@@ -32,7 +32,7 @@ const (
 type Options struct {
 	Store *store.Store
 	// Kubernetes is needed only with Config.Kubernetes.
-	Kubernetes kubernetes.Interface
+	Kubernetes kube.Clientset
 	Log        *slog.Logger
 	// Now defaults to time.Now.
 	Now func() time.Time

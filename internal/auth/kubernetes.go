@@ -14,7 +14,8 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/skeg-sh/skeg/internal/kube"
 )
 
 const (
@@ -41,13 +42,13 @@ func (r Right) verb() string {
 
 // reviewer asks the API server about tokens and rights.
 type reviewer struct {
-	client    kubernetes.Interface
+	client    kube.Clientset
 	audiences []string
 	users     *memo[*authenticationv1.UserInfo]
 	answers   *memo[bool]
 }
 
-func newReviewer(client kubernetes.Interface, audiences []string) *reviewer {
+func newReviewer(client kube.Clientset, audiences []string) *reviewer {
 	return &reviewer{client, audiences, newMemo[*authenticationv1.UserInfo](cachedTokens), newMemo[bool](cachedAnswers)}
 }
 
@@ -87,7 +88,7 @@ func (a *Authenticator) reviewToken(ctx context.Context, token string) (*authent
 	ctx, cancel := shared(ctx)
 	defer cancel()
 	wanted := a.reviewer.audiences
-	review, err := a.reviewer.client.AuthenticationV1().TokenReviews().Create(ctx,
+	review, err := a.reviewer.client.Authentication.TokenReviews().Create(ctx,
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: wanted}}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, a.unavailable("Kubernetes could not be asked about the token (Skeg needs create on tokenreviews)", err)
@@ -119,7 +120,7 @@ func (b *rbac) Allow(ctx context.Context, right Right, namespace string) (bool, 
 		}
 		ctx, cancel := shared(ctx)
 		defer cancel()
-		review, err := b.auth.reviewer.client.AuthorizationV1().SubjectAccessReviews().Create(ctx,
+		review, err := b.auth.reviewer.client.Authorization.SubjectAccessReviews().Create(ctx,
 			&authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 		if err != nil {
 			return false, b.auth.unavailable("Kubernetes could not be asked about your rights (Skeg needs create on subjectaccessreviews)", err)

@@ -33,7 +33,7 @@ func findSkeg(ctx context.Context, cluster *kube.Cluster, named string) (*corev1
 	var refusal error
 	for _, namespace := range namespaces {
 		for _, selector := range []string{"app.kubernetes.io/name=skeg", "app in (skeg,keel)"} {
-			pods, err := cluster.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+			pods, err := cluster.Client.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 			if err != nil {
 				refusal = cmp.Or(refusal, err)
 				break
@@ -60,7 +60,7 @@ func apiPort(pod *corev1.Pod) int32 {
 
 // forward opens a port-forward to a pod, as kubectl does, until the context ends. It returns the local address.
 func forward(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod) (string, error) {
-	address := cluster.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
+	address := cluster.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
 	transport, upgrader, err := spdy.RoundTripperFor(cluster.Config)
 	if err != nil {
 		return "", err

@@ -142,7 +142,7 @@ func (s *session) read(ctx context.Context, setup Setup) (*fleet, error) {
 	probe, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	for _, namespace := range planner.Cluster.Scope.Watched() {
-		_, err := planner.Cluster.Client.AppsV1().Deployments(namespace).List(probe, metav1.ListOptions{Limit: 1})
+		_, err := planner.Cluster.Client.Apps.Deployments(namespace).List(probe, metav1.ListOptions{Limit: 1})
 		if apierrors.IsForbidden(err) {
 			return nil, exitf(exitDenied, "reading the cluster: %w; --namespace keeps a plan to the namespaces that you may read", err)
 		} else if err != nil {

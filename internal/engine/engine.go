@@ -2,12 +2,12 @@
 //
 // It is level-triggered. Whatever changes (a target, an offer, a vote, a timer)
 // only asks for a pass, and a pass reads the target and its record afresh. Passes
-// of one target never overlap. Each runs on its own goroutine, and concurrency is
-// bounded at the resources (registries, the API server, Helm), so one that is
-// slow holds nothing that another needs.
+// of one target never overlap. Only so many run at once, but one that turns out
+// slow (a registry, a hook, a push) stops counting, so it holds up no other.
 package engine
 
 import (
+	"container/list"
 	"context"
 	"fmt"
 	"log/slog"
@@ -74,6 +74,9 @@ type Engine struct {
 	dependents index[target.ID]
 	// orphans are stored records that no target has claimed.
 	orphans map[target.ID]*record
+	// queue holds the entries that wait for a seat.
+	queue  list.List
+	seated int
 	inbox
 }
 
@@ -87,10 +90,12 @@ type entry struct {
 type work struct {
 	// Guarded by Engine.mu.
 	deliveries    []*delivery
-	due           time.Time // of a poll not yet taken
-	queued, again bool      // a goroutine is on its way; it must pass once more
-	observing     bool      // rollout changes matter
-	appeared      time.Time // if after the start
+	due           time.Time     // of a poll not yet taken
+	queued, again bool          // a pass is waiting or under way; one is wanted
+	place         *list.Element // in the queue
+	slow          bool          // its last pass outlasted a seat
+	observing     bool          // rollout changes matter
+	appeared      time.Time     // if after the start
 	timer         *time.Timer
 	status        target.Status
 	decision      *decision

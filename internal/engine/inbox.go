@@ -144,7 +144,7 @@ func (e *Engine) deliver(d *delivery, en *entry) {
 		e.outstanding[d.pushes[0].Repository]++
 	}
 	en.deliveries = append(en.deliveries, d)
-	e.wake(en)
+	e.hurry(en)
 }
 
 // release notes that a target has queued its own record of the deliveries.

@@ -28,7 +28,7 @@ func (p *pass) notice() {
 	rec, t := p.rec, p.t
 	if u := rec.Intent; u != nil && t.Generation > u.Generation {
 		rec.Intent, p.dirty = nil, true
-		if u.landed(t) && u.restarted(t) {
+		if u.landed(t) && u.signed(t) {
 			u.Stage = target.Rolling
 			p.written(u)
 		} else if t.Busy != "" || t.ID.Kind() == target.Release && u.untouched(t) {
@@ -65,9 +65,13 @@ func (u *update) untouched(t *target.Target) bool {
 	return !slices.ContainsFunc(u.Moves, func(m target.Move) bool { slot, _ := t.Slot(m.Slot); return !slot.Ref.Same(m.From) })
 }
 
-// restarted tells whether a write that leaves the image as it is took place.
-func (u *update) restarted(t *target.Target) bool {
-	return !u.untouched(t) || t.Annotations[target.DigestAnnotation] == u.Moves[0].Digest
+// signed tells Skeg's write from someone else's of the same image, and from none at all
+// where the image's name stays. Only a patch leaves a mark to go by.
+func (u *update) signed(t *target.Target) bool {
+	if t.ID.Kind() == target.Release || t.Settings.Git.WriteBack != settings.Direct {
+		return !u.untouched(t)
+	}
+	return t.Annotations[target.DigestAnnotation] == u.Moves[0].Digest
 }
 
 // overtake ends an update whose slot someone else has changed, so that it is never undone over their change.

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 )
@@ -17,7 +16,7 @@ import (
 // Cluster is one connection to an API server.
 type Cluster struct {
 	Config   *rest.Config
-	Client   kubernetes.Interface
+	Client   Clientset
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
 	Scope    Scope
@@ -58,7 +57,7 @@ func Connect(config *rest.Config, scope Scope) (*Cluster, error) {
 	typed := rest.CopyConfig(config)
 	typed.ContentType = runtime.ContentTypeProtobuf
 	typed.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	if c.Client, err = kubernetes.NewForConfigAndClient(typed, httpClient); err != nil {
+	if c.Client, err = newClientset(typed, httpClient); err != nil {
 		return nil, err
 	}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(config, httpClient); err != nil {

@@ -60,7 +60,7 @@ func Acquire(ctx context.Context, config LeaseConfig, cluster *kube.Cluster, ide
 		held := make(chan struct{})
 		lock := &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: config.Namespace, Name: name},
-			Client:     cluster.Client.CoordinationV1(),
+			Client:     cluster.Client.Coordination,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{

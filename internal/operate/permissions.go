@@ -136,7 +136,7 @@ type rights struct {
 
 func readRights(ctx context.Context, cluster *kube.Cluster, namespace string) (rights, error) {
 	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, nowhere)}}
-	review, err := cluster.Client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{})
+	review, err := cluster.Client.Authorization.SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{})
 	if err != nil {
 		return rights{}, err
 	}
@@ -152,7 +152,7 @@ func (r rights) allow(ctx context.Context, verb string, resource schema.GroupRes
 	if covered, _ := validation.Covers(r.rules, []rbacv1.PolicyRule{wanted}); covered || !r.incomplete {
 		return covered, nil
 	}
-	review, err := r.cluster.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+	review, err := r.cluster.Client.Authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Namespace: r.namespace, Verb: verb, Group: resource.Group, Resource: resource.Resource,
 		}},

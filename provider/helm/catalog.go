@@ -54,7 +54,7 @@ func (c *catalog) resource(ctx context.Context, kind schema.GroupVersionKind) (m
 	if _, known := c.kinds[kind]; !known && valid {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		list, err := c.cluster.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
+		list, err := c.cluster.Client.Discovery.ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
 		if apierrors.IsNotFound(err) {
 			list = &metav1.APIResourceList{}
 		} else if err != nil {
@@ -84,7 +84,7 @@ func (c *catalog) capabilities(ctx context.Context) (*chartutil.Capabilities, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	client := c.cluster.Client.Discovery()
+	client := c.cluster.Client.Discovery
 	version, err := client.ServerVersionWithContext(ctx)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,7 @@ func (s *records) metadata(namespace string) metadata.ResourceInterface {
 func (s *records) get(ctx context.Context, id target.ID, number int) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	core, name := s.cluster.Client.CoreV1(), recordName(id, number)
+	core, name := s.cluster.Client.Core, recordName(id, number)
 	if s.configMaps {
 		stored, err := core.ConfigMaps(id.Namespace()).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
@@ -71,7 +71,7 @@ func (s *records) put(ctx context.Context, r *record) error {
 	if err != nil {
 		return err
 	}
-	core, meta := s.cluster.Client.CoreV1(), r.meta
+	core, meta := s.cluster.Client.Core, r.meta
 	meta.ManagedFields = nil // the server keeps its own
 	if s.configMaps {
 		return save(ctx, core.ConfigMaps(meta.Namespace), r, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{dataKey: string(data)}})

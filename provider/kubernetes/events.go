@@ -72,7 +72,7 @@ func (p *Provider) emit(ctx context.Context, event *corev1.Event) (err error) {
 		p.cluster.Writes.Yield(ctx)
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		_, err = p.cluster.Client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+		_, err = p.cluster.Client.Core.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			err = nil
 		}

@@ -54,7 +54,7 @@ func (p *Provider) readKeys(ctx context.Context, namespace, setting string) ([]b
 	if !typed {
 		kind, name = "", setting
 	}
-	core := p.cluster.Client.CoreV1()
+	core := p.cluster.Client.Core
 	values := map[string][]byte{}
 	var err error
 	if kind != "configmap" {

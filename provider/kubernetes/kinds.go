@@ -57,19 +57,19 @@ func kinds() []kind {
 	return []kind{
 		{
 			target.Deployment, "Deployment", apps.WithResource("deployments"), func() runtime.Object { return &appsv1.Deployment{} },
-			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.AppsV1().Deployments(ns)) },
+			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.Apps.Deployments(ns)) },
 		},
 		{
 			target.StatefulSet, "StatefulSet", apps.WithResource("statefulsets"), func() runtime.Object { return &appsv1.StatefulSet{} },
-			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.AppsV1().StatefulSets(ns)) },
+			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.Apps.StatefulSets(ns)) },
 		},
 		{
 			target.DaemonSet, "DaemonSet", apps.WithResource("daemonsets"), func() runtime.Object { return &appsv1.DaemonSet{} },
-			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.AppsV1().DaemonSets(ns)) },
+			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.Apps.DaemonSets(ns)) },
 		},
 		{
 			target.CronJob, "CronJob", batchv1.SchemeGroupVersion.WithResource("cronjobs"), func() runtime.Object { return &batchv1.CronJob{} },
-			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.BatchV1().CronJobs(ns)) },
+			func(c *kube.Cluster, ns string) client { return clientOf(c.Client.Batch.CronJobs(ns)) },
 		},
 		{
 			target.ArgoRollout, "Rollout", argo, nil,

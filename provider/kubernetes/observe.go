@@ -101,7 +101,7 @@ func (p *Provider) pods(ctx context.Context, w *workload, images []registry.Ref,
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	_, err := kube.List(ctx, p.cluster.Client.CoreV1().Pods(w.target.ID.Namespace()), w.selector, func(o runtime.Object) {
+	_, err := kube.List(ctx, p.cluster.Client.Core.Pods(w.target.ID.Namespace()), w.selector, func(o runtime.Object) {
 		pod := o.(*corev1.Pod)
 		var containers []string
 		match := func(name, image string) {
@@ -182,7 +182,7 @@ func (p *Provider) Unstick(ctx context.Context, t *target.Target, images []regis
 			return err
 		}
 		for _, pod := range stuck {
-			err := p.cluster.Client.CoreV1().Pods(w.target.ID.Namespace()).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+			err := p.cluster.Client.Core.Pods(w.target.ID.Namespace()).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 			if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 				return fmt.Errorf("%s waits on its broken pod %s, which must be deleted: %w", w.target.ID, pod.Name, err)
 			}
