@@ -63,7 +63,7 @@ func TestBrowserVotesWatchesEditsAndRollsBack(t *testing.T) {
 	b.sees("#status", "Current: no tag is an update to 2.0.0")
 
 	b.click("#ask-rollback")
-	b.sees("#rollback", "from 1.1.0 to 2.0.0")
+	b.sees("#rollback", "2.0.0to1.1.0")
 	b.follow("#rollback [value=rollback]")
 	e.WantTag("cart", "1.1.0")
 	b.sees("#status", "Held")
