@@ -115,8 +115,8 @@ func TestAnswerManyRequests(t *testing.T) {
 func TestActions(t *testing.T) {
 	t.Parallel()
 	s := loggedIn(t, "")
-	workload := s.add(cart, target.Status{State: target.Current}, "policy=minor")
-	s.get(cartPage).shows("1.1.0 Chosen", "1.0.1 Passed over", "1.0.0 Running", "2.0.0 Ruled out").hides("Roll back", "Resume")
+	workload := s.add(cart, target.Status{State: target.Current}, "policy=minor", "minAge=72h")
+	s.get(cartPage).shows("Minimum age 3d", "1.1.0 Chosen", "1.0.1 Passed over", "1.0.0 Running", "2.0.0 Ruled out").hides("Roll back", "Resume")
 	s.get(cartPage + "?tag=2.0").shows("2.0.0").hides("1.0.1")
 	s.views[0].Status.Update = &target.Update{ID: "second", Stage: target.Healthy, Moves: []target.Move{moveOf(workload, "1.1.0", "")}}
 
@@ -234,8 +234,5 @@ func TestRelativeTimes(t *testing.T) {
 		0: "just now", -20 * time.Minute: "20m ago", 24 * time.Hour: "in 24h", -47 * time.Hour: "47h ago", 7 * 24 * time.Hour: "in 7d",
 	} {
 		equal(t, from.String(), relative(time.Now().Add(from)), want)
-	}
-	for d, want := range map[time.Duration]string{72 * time.Hour: "3d", 36 * time.Hour: "36h", 10 * time.Minute: "10m", 90 * time.Second: "1m30s"} {
-		equal(t, d.String(), span(d), want)
 	}
 }

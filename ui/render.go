@@ -11,6 +11,7 @@ import (
 	"github.com/skeg-sh/skeg/approvals"
 	"github.com/skeg-sh/skeg/internal/auth"
 	"github.com/skeg-sh/skeg/internal/control"
+	"github.com/skeg-sh/skeg/internal/gate"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
 )
@@ -90,7 +91,7 @@ func (d *Dashboard) parseTemplates() *template.Template {
 		"policies":    policies,
 		"webLink":     webLink,
 		"relative":    relative,
-		"span":        span,
+		"span":        gate.Span,
 		"isDate":      isDate,
 		"utc":         utc,
 		"number":      number,

@@ -158,14 +158,6 @@ func relative(t time.Time) string {
 	return amount + " ago"
 }
 
-// span writes a setting's duration as it would be typed: 3d, not 72h0m0s.
-func span(d time.Duration) string {
-	if d%(24*time.Hour) == 0 {
-		return fmt.Sprintf("%dd", d/(24*time.Hour))
-	}
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
-
 func isDate(text string) bool {
 	_, err := time.Parse(time.DateOnly, text)
 	return err == nil
