@@ -23,17 +23,16 @@ import (
 )
 
 // wantStatus waits until the API reports a state and a reason for a target of the namespace.
-func wantStatus(e *sandbox.Env, kind target.Kind, name string, state target.State, reason string) (status target.Status) {
+func wantStatus(e *sandbox.Env, kind target.Kind, name string, state target.State, reason string) {
 	e.T.Helper()
 	e.Eventually(func() error {
-		status = target.Status{}
+		var status target.Status
 		e.AdminGet("/v1/targets/"+string(target.NewID(kind, e.NS, name)), &status)
 		if status.State != state || !strings.Contains(status.Reason, reason) {
-			return fmt.Errorf("%s is %s: %s; want %s: ...%s...", name, status.State, status.Reason, state, reason)
+			return fmt.Errorf("%s is %s: %s; want %s, with %q", name, status.State, status.Reason, state, reason)
 		}
 		return nil
 	})
-	return status
 }
 
 func TestCoreEveryKindAndSlotIsUpdated(t *testing.T) {

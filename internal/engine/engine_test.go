@@ -28,8 +28,8 @@ func running(t *testing.T, tag string, settings []string, run func(w *world)) {
 	})
 }
 
-func (w *world) approve(name, tag, voter string) error {
-	_, err := w.approvals.Vote(approvals.Ballot{Identifier: string(id(name)) + ":" + tag, Approve: true, Voter: approvals.Voter{Name: voter}})
+func (w *world) approve(tag, voter string) error {
+	_, err := w.approvals.Vote(approvals.Ballot{Identifier: string(id("app")) + ":" + tag, Approve: true, Voter: approvals.Voter{Name: voter}})
 	w.wait(0)
 	return err
 }
@@ -306,7 +306,7 @@ func TestAnApprovedUpdateGoesWhenItsWindowOpens(t *testing.T) {
 	running(t, "1.0.0", settings, func(w *world) {
 		w.push("1.1.0", false)
 		w.wait(time.Hour)
-		w.check(w.approve("app", "1.1.0", "first"))
+		w.check(w.approve("1.1.0", "first"))
 		w.push("1.2.0", false)
 		w.restart()
 		w.wait(55 * time.Hour)
@@ -321,7 +321,7 @@ func TestARepushJustBeforeTheLastVoteIsNotDeployed(t *testing.T) {
 		w.push("1.1.0", false)
 		w.announce(false, "1.1.0")
 		w.push("1.1.0", false)
-		w.check(w.approve("app", "1.1.0", "first"))
+		w.check(w.approve("1.1.0", "first"))
 		w.want("app", "1.0.0", target.Waiting, "0 of 1")
 	})
 }
@@ -431,12 +431,12 @@ func TestARequestWithVotesOutlastsAnyNumberOfNewerTags(t *testing.T) {
 					}
 					if i == 1 {
 						w.wait(time.Hour)
-						w.check(w.approve("app", "1.1.0", "first"))
+						w.check(w.approve("1.1.0", "first"))
 					}
 				}
 				w.wait(time.Hour)
 				w.restart()
-				w.check(w.approve("app", "1.1.0", "second"))
+				w.check(w.approve("1.1.0", "second"))
 				w.want("app", "1.1.0", target.Updating, "")
 			})
 		})

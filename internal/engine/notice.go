@@ -60,20 +60,6 @@ func (p *pass) notice() {
 	}
 }
 
-// untouched reports whether the target still has the images from before the update.
-func (u *update) untouched(t *target.Target) bool {
-	return !slices.ContainsFunc(u.Moves, func(m target.Move) bool { slot, _ := t.Slot(m.Slot); return !slot.Ref.Same(m.From) })
-}
-
-// signed tells Skeg's write from someone else's of the same image, and from none at all
-// where the image's name stays. Only a patch leaves a mark to go by.
-func (u *update) signed(t *target.Target) bool {
-	if t.ID.Kind() == target.Release || t.Settings.Git.WriteBack != settings.Direct {
-		return !u.untouched(t)
-	}
-	return t.Annotations[target.DigestAnnotation] == u.Moves[0].Digest
-}
-
 // overtake ends an update whose slot someone else has changed, so that it is never undone over their change.
 func (p *pass) overtake(slot target.Slot) {
 	u := p.rec.Update

@@ -102,36 +102,6 @@ type pause struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// update is a target.Update with what is needed to follow and undo it.
-type update struct {
-	target.Update
-	// Generation is the target's before the write.
-	Generation int64 `json:"generation"`
-	// Offered is when the newest of the chosen images was offered.
-	Offered time.Time `json:"offered,omitzero"`
-	// Passed lists images of earlier commits, which the cluster may show on its way.
-	Passed []registry.Ref `json:"passed,omitempty"`
-	// Broken lists images whose pods may be in the way.
-	Broken []registry.Ref `json:"broken,omitempty"`
-
-	// Progress is the rollout's high-water mark, reached at Progressed.
-	Progress   *int32    `json:"progress,omitempty"`
-	Progressed time.Time `json:"progressed,omitzero"`
-	Suspended  bool      `json:"suspended,omitempty"`
-	// Stalled is true once a commit is overdue in the cluster.
-	Stalled bool `json:"stalled,omitempty"`
-	// Final is true for a failure that healthy pods do not make up for.
-	Final bool `json:"final,omitempty"`
-	// Cause is why the rollout failed, or why it is being undone.
-	Cause string `json:"cause,omitempty"`
-	// By is who asked for an undo.
-	By string `json:"by,omitempty"`
-	// Due is true while a failed update waits for its rollback.
-	Due bool `json:"due,omitempty"`
-	// Told is the latest reason given for not rolling back.
-	Told string `json:"told,omitempty"`
-}
-
 // pending returns the update if it is in Git and not yet in the cluster.
 func (r *record) pending() *target.Update {
 	if u := r.Update; u != nil && (u.Stage == target.Proposed || u.Stage == target.Committed) {

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/gate"
+	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/policy"
+	"github.com/skeg-sh/skeg/internal/target"
+)
+
+// written records a write that took place.
+func (p *pass) written(u *update) {
+	p.adopt(u)
+	what := target.Describe(u.Moves)
+	if u.Undo {
+		what = "the rollback " + what
+	}
+	switch u.Stage {
+	case target.Proposed:
+		p.en.reviewAt = time.Now().Add(minReview)
+		p.record(journal.Proposed, u, "Proposed "+what+u.how())
+	case target.Committed:
+		p.record(journal.Committed, u, "Committed "+what+u.how())
+	default:
+		p.reached(u)
+	}
+}
+
+// adopt makes an intent the target's update, in place of the one before.
+func (p *pass) adopt(u *update) {
+	before := p.rec.Update
+	u.Progressed = time.Now()
+	if !u.Undo {
+		for _, m := range u.Moves {
+			u.Restore = append(u.Restore, m.Reverse())
+		}
+	}
+	if before != nil && !u.Undo {
+		u.succeed(before, p.t)
+		if !before.Stage.Ended() {
+			p.record(journal.Overtaken, before, fmt.Sprintf("%s gave way to %s", target.Describe(before.Moves), target.Describe(u.Moves)))
+		}
+	}
+	p.rec.Intent, p.rec.Update, p.dirty = nil, u, true
+	if u.Undo {
+		// A failed version is held again, in case a resume came between the failure and its rollback.
+		if before != nil && before.Stage == target.Failed {
+			p.unhold(before.Moves)
+			p.holdMoves(before.Moves, true, "failed: "+before.Cause)
+		} else if before != nil {
+			p.holdMoves(before.Moves, false, "was rolled back by "+u.By)
+		}
+		return
+	}
+	byTag := map[string][]target.Move{}
+	for _, m := range u.Moves {
+		p.spend(m, u.Offered)
+		byTag[m.To.Tag] = append(byTag[m.To.Tag], m)
+	}
+	p.save() // first, so that no request is closed for an update that a crash would forget
+	for tag, moves := range byTag {
+		for _, k := range p.keepers {
+			p.retry(k.Wrote(gate.Proposal{Target: p.t, Tag: tag, Moves: moves}, u.ID, time.Now()), "store", &p.en.observeRetry)
+		}
+	}
+}
+
+// succeed takes over from an update that never proved itself: a rollback must go back past it.
+func (u *update) succeed(before *update, t *target.Target) {
+	switch {
+	case before.Stage == target.Proposed || before.Stage == target.Committed:
+		u.Passed = last(slices.Concat(before.Passed, before.images()), maxLeft)
+	case before.Undo || before.Stage != target.Rolling && before.Stage != target.Failed:
+	default:
+		for _, old := range before.Restore {
+			i := slices.IndexFunc(u.Restore, func(m target.Move) bool { return m.Slot == old.Slot })
+			if i >= 0 && u.Restore[i].To == old.From {
+				u.Restore[i].To, u.Restore[i].Digest = old.To, old.Digest
+				u.Broken = append(u.Broken, old.From)
+			} else if slot, _ := t.Slot(old.Slot); i < 0 && slot.Ref == old.From {
+				u.Restore = append(u.Restore, old)
+			}
+		}
+	}
+}
+
+// spend drops the offers that a move has used up or made pointless.
+func (p *pass) spend(m target.Move, offered time.Time) {
+	sr := p.rec.Slots[m.Slot]
+	slot, _ := p.t.Slot(m.Slot)
+	rules := p.t.Settings.For(slot.Name)
+	if sr == nil || rules.Policy == nil {
+		return
+	}
+	sr.Pushes = slices.DeleteFunc(sr.Pushes, func(push target.Push) bool {
+		return !push.At.After(offered) && (push.Tag == m.To.Tag || rules.Policy.Pushed(m.To.Tag, push.Tag, nil) != policy.Higher)
+	})
+	// Digests seen behind the tag after the chosen one are still to come.
+	chosen := slices.IndexFunc(sr.Seen, func(s sighting) bool { return s.Tag == m.To.Tag && s.Digest == m.Digest })
+	later := slices.Clone(sr.Seen[chosen+1:])
+	sr.Seen = append(slices.DeleteFunc(sr.Seen[:chosen+1], func(s sighting) bool { return s.Tag == m.To.Tag }), later...)
+	if chosen >= 0 && rules.Policy.TakesRepush(m.To.Tag) && !slices.ContainsFunc(later, func(s sighting) bool { return s.Tag == m.To.Tag }) {
+		sr.Seen = append(sr.Seen, sighting{Tag: m.To.Tag, Digest: m.Digest, At: p.now})
+	}
+}
+
+// reached records that the cluster has an update's images.
+func (p *pass) reached(u *update) {
+	u.Stage, u.Progressed, u.Stalled = target.Rolling, time.Now(), false
+	p.arrive(u)
+	if u.Undo {
+		p.record(journal.RolledBack, u, fmt.Sprintf("Rolled back %s%s: %s", target.Describe(u.Moves), u.how(), u.Cause))
+		return
+	}
+	p.metrics.updated(p.t.ID, u.Moves)
+	message := "Wrote " + target.Describe(u.Moves) + u.how()
+	if note := p.decider.drift(p.t); note != "" {
+		message += "; " + note
+	}
+	p.record(journal.Written, u, message)
+}
+
+// arrive brings the slots' records up to an update's images, as the target spells them.
+func (p *pass) arrive(u *update) {
+	u.Restore = slices.Clone(u.Restore) // views share the old slice
+	for i, m := range u.Moves {
+		slot, _ := p.t.Slot(m.Slot)
+		sr, _ := p.rec.slot(slot)
+		for j := range u.Restore {
+			if u.Restore[j].Slot == m.Slot {
+				u.Restore[j].From = slot.Ref
+			}
+		}
+		sr.Image, sr.Digest, sr.Tag, sr.Wrote, sr.WroteAt = slot.Ref, m.Digest, m.To.Tag, &u.Moves[i], time.Now()
+		if u.Undo {
+			sr.Wrote = nil
+		} else if from := m.From.Version(); !slices.Contains(sr.Left, from) {
+			// The first stays for good: it is the one in the manifest.
+			if sr.Left = append(sr.Left, from); len(sr.Left) > maxLeft {
+				sr.Left = slices.Delete(sr.Left, 1, 2)
+			}
+		}
+	}
+	p.dirty = true
+}
