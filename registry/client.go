@@ -15,12 +15,13 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/skeg-sh/skeg/internal/kube"
 )
 
 // Options are a Client's collaborators. Each may be nil.
 type Options struct {
-	Secrets typedv1.CoreV1Interface // reads ServiceAccounts and pull Secrets
+	Secrets *kube.Core // reads ServiceAccounts and pull Secrets
 	Clouds  []Cloud
 	Log     *slog.Logger
 	Metrics prometheus.Registerer

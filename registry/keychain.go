@@ -13,7 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/skeg-sh/skeg/internal/kube"
 )
 
 const (
@@ -34,7 +35,7 @@ type Cloud interface {
 // keychain finds the credentials that a query may use.
 type keychain struct {
 	global  *keyring
-	cluster typedv1.CoreV1Interface
+	cluster *kube.Core
 	clouds  []Cloud
 	log     *slog.Logger
 	sources *cache[sourceKey, source]
@@ -80,7 +81,7 @@ type credentials struct {
 	incomplete bool
 }
 
-func newKeychain(dockerConfig string, cluster typedv1.CoreV1Interface, clouds []Cloud, log *slog.Logger) (*keychain, error) {
+func newKeychain(dockerConfig string, cluster *kube.Core, clouds []Cloud, log *slog.Logger) (*keychain, error) {
 	k := &keychain{cluster: cluster, clouds: clouds, log: log, sources: newCache[sourceKey, source]()}
 	if dockerConfig != "" {
 		entries, err := parseDockerConfig([]byte(dockerConfig))

@@ -21,9 +21,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/skeg-sh/skeg/internal/kube"
 	"github.com/skeg-sh/skeg/internal/sandbox/fakeregistry"
 )
 
@@ -47,8 +47,12 @@ func (n *namespace) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-func (n *namespace) client() typedv1.CoreV1Interface {
-	return typedv1.NewForConfigOrDie(&rest.Config{Host: "cluster.invalid", Transport: n, QPS: -1})
+func (n *namespace) client() *kube.Core {
+	cluster, err := kube.Connect(&rest.Config{Host: "cluster.invalid", Transport: n}, kube.Scope{})
+	if err != nil {
+		panic(err)
+	}
+	return cluster.Client.Core
 }
 
 func (n *namespace) secret(name, text string) {

@@ -60,7 +60,7 @@ func apiPort(pod *corev1.Pod) int32 {
 
 // forward opens a port-forward to a pod, as kubectl does, until the context ends. It returns the local address.
 func forward(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod) (string, error) {
-	address := cluster.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
+	address := cluster.Client.Core.Pods(pod.Namespace).Subresource(http.MethodPost, pod.Name, "portforward").URL()
 	transport, upgrader, err := spdy.RoundTripperFor(cluster.Config)
 	if err != nil {
 		return "", err
