@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -97,15 +98,34 @@ func (s *session) exchange(ctx context.Context, r request) ([]byte, http.Header,
 	if r.method == http.MethodHead {
 		return nil, resp.Header, nil
 	}
-	var body bytes.Buffer
-	body.Grow(int(min(max(resp.ContentLength, 0), 1<<20)) + bytes.MinRead)
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, r.limit+1)); err != nil {
-		return nil, nil, err
+	body, err := readBody(resp, r.limit)
+	return body, resp.Header, err
+}
+
+// readBody joins an answer's parts only once it has ended, so one without end costs its limit and no copies.
+func readBody(resp *http.Response, limit int64) ([]byte, error) {
+	const partBytes = 1 << 20
+	var parts [][]byte
+	for size := int64(0); ; {
+		var part bytes.Buffer
+		if size == 0 {
+			part.Grow(int(min(max(resp.ContentLength, 0), partBytes)) + bytes.MinRead)
+		} else {
+			part.Grow(partBytes + bytes.MinRead)
+		}
+		n, err := part.ReadFrom(io.LimitReader(resp.Body, partBytes))
+		parts, size = append(parts, part.Bytes()), size+n
+		switch {
+		case err != nil:
+			return nil, err
+		case max(size, resp.ContentLength) > limit:
+			return nil, fmt.Errorf("the answer is over the limit of %d MiB", limit>>20)
+		case size < partBytes:
+			return parts[0], nil
+		case n < partBytes:
+			return slices.Concat(parts...), nil
+		}
 	}
-	if int64(body.Len()) > r.limit {
-		return nil, nil, fmt.Errorf("the answer is over the limit of %d MiB", r.limit>>20)
-	}
-	return body.Bytes(), resp.Header, nil
 }
 
 func (s *session) do(ctx context.Context, r request, address, authorization string) (*http.Response, error) {

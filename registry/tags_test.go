@@ -1,10 +1,13 @@
 package registry
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,5 +127,26 @@ func TestPartialListIsAnError(t *testing.T) {
 		if list != nil || errors.Is(err, ErrNotFound) {
 			t.Errorf("%s: got %v, %v", cause, list, err)
 		}
+	}
+}
+
+func TestAnAnswerWithoutEndCostsOnlyItsLimit(t *testing.T) {
+	const limit = 8 << 20
+	answer := func(body io.Reader) *http.Response {
+		return &http.Response{ContentLength: -1, Body: io.NopCloser(body)}
+	}
+	content := bytes.Repeat([]byte("1.2.3, "), limit/4)
+	for _, size := range []int{0, 1 << 20, 1<<20 + 1, limit} {
+		if got, err := readBody(answer(bytes.NewReader(content[:size])), limit); err != nil || !bytes.Equal(got, content[:size]) {
+			t.Errorf("%d bytes: got %d, %v", size, len(got), err)
+		}
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := readBody(answer(bytes.NewReader(content)), limit)
+	runtime.ReadMemStats(&after)
+	wantError(t, err, "8 MiB")
+	if spent := after.TotalAlloc - before.TotalAlloc; spent > 2*limit {
+		t.Errorf("allocated %d bytes", spent)
 	}
 }
