@@ -14,15 +14,16 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/skeg-sh/skeg/internal/backoff"
 )
 
 const (
 	inFlight = 64
 	// A request holds its slot for four times the host's usual latency, within these bounds.
 	minLease, maxLease = 100 * time.Millisecond, 2 * time.Second
-	// A 429 without Retry-After doubles the wait within these bounds.
-	minBackoff, maxBackoff = 2 * time.Second, 5 * time.Minute
-	maxRetryAfter          = time.Hour
+	// firstBackoff is the wait after a 429 without Retry-After. It doubles with each that follows.
+	firstBackoff = 2 * time.Second
 )
 
 // HostStatus is how a registry has been answering.
@@ -52,7 +53,7 @@ type host struct {
 	mu      sync.Mutex // guards the rest
 	status  HostStatus
 	latency time.Duration // a moving average
-	backoff time.Duration
+	limits  int           // the 429s in a row
 }
 
 func (h *host) init(c *Client, name string) {
@@ -165,7 +166,7 @@ func (h *host) observe(resp *http.Response, took time.Duration) error {
 	}
 	h.mu.Unlock()
 	if resp.StatusCode == http.StatusTooManyRequests {
-		err := &RateLimitError{Host: h.name, Until: h.limit(resp.Header.Get("Retry-After"))}
+		err := &RateLimitError{Host: h.name, Until: h.limit(resp.Header)}
 		h.fail("rate_limited", err.Error())
 		return err
 	}
@@ -186,25 +187,23 @@ func quota(header string) int {
 }
 
 // limit closes the host after a 429, and returns when it opens again.
-func (h *host) limit(retryAfter string) time.Time {
+func (h *host) limit(header http.Header) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
 	// Requests that were in flight together count as one refusal.
-	if open := now.Sub(h.status.LimitedUntil); open > 0 {
+	if open := now.Sub(h.status.LimitedUntil); open >= 0 {
 		if open > 2*time.Minute {
-			h.backoff = 0
+			h.limits = 0
 		}
-		h.backoff = min(max(2*h.backoff, minBackoff), maxBackoff)
+		h.limits++
 		defer func() {
 			h.client.log.Warn("registry is limiting requests", "registry", h.name, "until", h.status.LimitedUntil)
 		}()
 	}
-	wait := h.backoff
-	if seconds, err := strconv.ParseInt(retryAfter, 10, 64); err == nil {
-		wait = time.Duration(min(max(seconds, 0), int64(maxRetryAfter.Seconds()))) * time.Second
-	} else if date, err := http.ParseTime(retryAfter); err == nil {
-		wait = min(date.Sub(now), maxRetryAfter)
+	wait, asked := backoff.Asked(header)
+	if !asked {
+		wait = backoff.Delay(firstBackoff, h.limits, 0)
 	}
 	if until := now.Add(max(wait, time.Second)); until.After(h.status.LimitedUntil) {
 		h.status.LimitedUntil = until

@@ -62,7 +62,7 @@ func TestHowLongALimitLasts(t *testing.T) {
 			{time.Hour, "99999999999999", time.Hour},
 		} {
 			time.Sleep(step.after)
-			if got := time.Until(h.limit(step.retryAfter)); got != step.want {
+			if got := time.Until(h.limit(http.Header{"Retry-After": {step.retryAfter}})); got != step.want {
 				t.Errorf("%+v: waits %s", step, got)
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/skeg-sh/skeg/approvals"
+	"github.com/skeg-sh/skeg/internal/backoff"
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/notify/outbound"
 	"github.com/skeg-sh/skeg/internal/store"
@@ -117,7 +118,7 @@ func (b *Bot) backOff(ctx context.Context, complaint string, err error, failures
 	if asked == 0 {
 		b.complain(ctx, complaint, err)
 	}
-	outbound.Sleep(ctx, outbound.Backoff(b.pause, failures, asked))
+	backoff.Sleep(ctx, backoff.Delay(b.pause, failures, asked))
 }
 
 func (b *Bot) complain(ctx context.Context, complaint string, err error) {

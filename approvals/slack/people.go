@@ -12,6 +12,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/skeg-sh/skeg/approvals"
+	"github.com/skeg-sh/skeg/internal/backoff"
 	"github.com/skeg-sh/skeg/internal/notify/outbound"
 )
 
@@ -102,7 +103,7 @@ func patiently(ctx context.Context, call func() error) error {
 	for tries := 1; ; tries++ {
 		err := call()
 		wait := outbound.SlackRetryAfter(err)
-		if wait == 0 || wait > patientWait || tries == patientTries || !outbound.Sleep(ctx, wait) {
+		if wait == 0 || wait > patientWait || tries == patientTries || !backoff.Sleep(ctx, wait) {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/skeg-sh/skeg/internal/backoff"
 	"github.com/skeg-sh/skeg/internal/settings"
 )
 
@@ -52,10 +53,8 @@ func (j *Journal) Retain(ctx context.Context, keep Retention, log *slog.Logger) 
 		if err := j.Prune(ctx, keep, time.Now()); err != nil {
 			log.Error("old history could not be removed", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pruneEvery) {
 			return
-		case <-time.After(pruneEvery):
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/skeg-sh/skeg/internal/backoff"
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/notify/outbound"
 	"github.com/skeg-sh/skeg/internal/store"
@@ -81,7 +82,7 @@ func New(c Config, st *store.Store, j *journal.Journal, log *slog.Logger, metric
 		return nil, err
 	}
 	n.results = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "notifications_total", Help: "Tries to send a notification, by sink and by result: sent, retried or dropped.",
+		Name: "skeg_notifications_total", Help: "Tries to send a notification, by sink and by result: sent, retried or dropped.",
 	}, []string{"sink", "result"})
 	return n, metrics.Register(n.results)
 }
@@ -129,7 +130,7 @@ func (n *Notifier) Run(ctx context.Context) {
 				if err := n.feed(ctx, s); ctx.Err() == nil {
 					n.log.Error("cannot read the journal for notifications", "sink", s.name, "error", err)
 				}
-				if !outbound.Sleep(ctx, outbound.Backoff(n.pause, failures, 0)) {
+				if !backoff.Sleep(ctx, backoff.Delay(n.pause, failures, 0)) {
 					return
 				}
 			}
@@ -156,7 +157,7 @@ func (n *Notifier) feed(ctx context.Context, s *sink) error {
 				pauses = 0
 			}
 			pauses = min(max(1, 2*pauses), maxGathering)
-			if !outbound.Sleep(ctx, pauses*n.pause) {
+			if !backoff.Sleep(ctx, pauses*n.pause) {
 				return ctx.Err()
 			}
 			var err error
@@ -221,10 +222,10 @@ func (n *Notifier) deliver(ctx context.Context, s *sink, events []Event) error {
 				log.Error("gave up on a notification")
 				break
 			}
-			wait := outbound.Backoff(n.pause, tries, refused.after)
+			wait := backoff.Delay(n.pause, tries, refused.after)
 			n.results.WithLabelValues(s.name, "retried").Inc()
 			log.Warn("a notification failed, and will be sent again", "in", wait)
-			if !outbound.Sleep(ctx, wait) {
+			if !backoff.Sleep(ctx, wait) {
 				return ctx.Err()
 			}
 		}

@@ -14,6 +14,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"github.com/skeg-sh/skeg/internal/backoff"
 )
 
 // doubtfulTries is for refusals that may pass, as while a receiver is redeployed: about eight minutes.
@@ -54,8 +56,7 @@ func (e *endpoint) post(ctx context.Context, body []byte, header http.Header) er
 	case code/100 == 2:
 		return nil
 	case code >= 500, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout:
-		seconds, _ := strconv.ParseFloat(response.Header.Get("Retry-After"), 64)
-		refused.after = time.Duration(seconds * float64(time.Second))
+		refused.after, _ = backoff.Asked(response.Header)
 	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusNotFound:
 		refused.tries = doubtfulTries
 	default:

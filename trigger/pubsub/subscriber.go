@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/skeg-sh/skeg/internal/backoff"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
 	"github.com/skeg-sh/skeg/registry/cloud"
@@ -85,7 +86,7 @@ func New(config Config, options Options) (*Subscriber, error) {
 func (s *Subscriber) Run(ctx context.Context) {
 	onGoogle := func(r registry.Repository) bool { return cloud.IsGoogle(r.Host()) }
 	for pause := minPause; !slices.ContainsFunc(s.options.Engine.Repositories(), onGoogle); pause = min(2*pause, maxPause) {
-		if !sleep(ctx, pause) {
+		if !backoff.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -96,7 +97,7 @@ func (s *Subscriber) Run(ctx context.Context) {
 	// Keel's name, so that its subscription and what waits there carry over.
 	subscription := fmt.Sprintf("projects/%[1]s/subscriptions/keel-%[2]s-%[1]s-gcr", s.config.Project, cluster)
 	s.options.Log.Info("pulling from Pub/Sub", "subscription", subscription)
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); backoff.Sleep(ctx, pause); {
 		received, err := s.pull(ctx, subscription)
 		switch {
 		case err != nil && ctx.Err() == nil:
@@ -108,14 +109,6 @@ func (s *Subscriber) Run(ctx context.Context) {
 			pause = 0
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 // call is the body of any request.

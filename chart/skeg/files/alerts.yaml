@@ -28,6 +28,6 @@
   labels: {severity: warning}
   annotations: {summary: "Over 100 targets have been waiting for Skeg for 15 minutes."}
 - alert: SkegNotificationsDropped
-  expr: sum by (sink) (increase(notifications_total{INSTANCE,result="dropped"}[1h])) > 0
+  expr: sum by (sink) (increase(skeg_notifications_total{INSTANCE,result="dropped"}[1h])) > 0
   labels: {severity: info}
   annotations: {summary: "Skeg gave up on notifications to {{ $labels.sink }}."}

@@ -1,37 +1,17 @@
-// Package outbound holds what the senders of messages share: back-off, and keeping secrets out of errors.
+// Package outbound holds what the senders of messages share: Slack's client, and keeping secrets out of errors.
 package outbound
 
 import (
-	"context"
 	"net/url"
 	"regexp"
 	"strings"
-	"time"
 	"unicode"
 )
 
-const (
-	maxBackoff    = 5 * time.Minute
-	maxRetryAfter = time.Hour
-	// secretLength is the least at which a part of a URL might be a token.
-	secretLength = 6
-)
+// secretLength is the least at which a part of a URL might be a token.
+const secretLength = 6
 
 var anyURL = regexp.MustCompile(`[A-Za-z][A-Za-z0-9+.-]*://[^\s"]*`)
-
-// Backoff is the wait after so many failures in a row, or longer if the receiver asked for that.
-func Backoff(first time.Duration, failures int, asked time.Duration) time.Duration {
-	return max(min(first<<min(failures-1, 20), maxBackoff), min(asked, maxRetryAfter))
-}
-
-// Sleep waits, and reports whether the context still stands.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}
 
 // Redact is an error's text without any URL, and without any part of the secrets.
 // Parts matter because libraries take a URL apart and quote the token alone.
