@@ -25,8 +25,7 @@ func (a *app) wireWebhooks() error {
 	}
 	keys := oidc.NewRemoteKeySet(oidc.ClientContext(context.Background(), &http.Client{Timeout: googleTimeout}), webhook.GoogleKeysURL)
 	if err := webhook.Mount(a.router, c, webhook.Options{
-		Engine: a.engine, GoogleKeys: keys, Log: a.log, Metrics: a.metrics,
-		Admin: func(r *http.Request) bool { return a.auth.Admin(r) == nil },
+		Engine: a.engine, Logins: a.auth, GoogleKeys: keys, Log: a.log, Metrics: a.metrics,
 	}); err != nil {
 		return err
 	}

@@ -46,11 +46,12 @@ type Authenticator struct {
 	now    func() time.Time
 
 	// key changes with the administrator's password, which so ends every session.
-	key      []byte
-	origin   *http.CrossOriginProtection
-	throttle *throttle
-	oidc     *oidcProvider // nil if off
-	reviewer *reviewer     // nil if off
+	key    []byte
+	origin *http.CrossOriginProtection
+	// secrets counts wrong webhook secrets apart, so that a misconfigured registry keeps nobody from logging in.
+	throttle, secrets *throttle
+	oidc              *oidcProvider // nil if off
+	reviewer          *reviewer     // nil if off
 }
 
 // New checks the settings. It sends no request.
@@ -66,7 +67,7 @@ func New(config Config, o Options) (*Authenticator, error) {
 		config: config, store: o.Store, log: cmp.Or(o.Log, slog.Default()), now: o.Now,
 		key:      derive([]byte(secret), config.TokenSecret, config.User, config.Password),
 		origin:   http.NewCrossOriginProtection(),
-		throttle: newThrottle(),
+		throttle: newThrottle(), secrets: newThrottle(),
 	}
 	if a.now == nil {
 		a.now = time.Now
@@ -155,10 +156,18 @@ func (a *Authenticator) Authenticate(r *http.Request) (*Identity, error) {
 	if user, password, ok := r.BasicAuth(); ok {
 		return a.CheckPassword(r, user, password)
 	}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return a.bearer(r, strings.TrimSpace(token))
+	if token, ok := BearerToken(r); ok {
+		return a.bearer(r, token)
 	}
 	return a.resume(r)
+}
+
+// BearerToken reads the Authorization header, if it is of that scheme.
+func BearerToken(r *http.Request) (token string, ok bool) {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token), true
+	}
+	return "", false
 }
 
 // SameOrigin refuses a change that a page of another origin made a browser ask for.

@@ -39,6 +39,12 @@ func (a *Authenticator) CheckPassword(r *http.Request, user, password string) (*
 	return a.administrator(), nil
 }
 
+// CountSecret limits the tries at a shared secret as those at the password are limited.
+// Its refusal stands even if the offer was right.
+func (a *Authenticator) CountSecret(r *http.Request, offered []string, right bool) error {
+	return a.secrets.password(clientOf(r), "", [32]byte(derive(a.key, offered...)), right, a.now())
+}
+
 func (a *Authenticator) administrator() *Identity {
 	return &Identity{Name: a.config.User, Email: asEmail(a.config.User), Method: Basic, Rights: AllRights()}
 }

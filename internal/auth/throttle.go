@@ -82,6 +82,7 @@ type throttle struct {
 type bucket struct {
 	*rate.Limiter
 	lastGuess [32]byte
+	repeats   *bucket // of lastGuess
 }
 
 func newBucket(a allowance) *bucket {
@@ -123,8 +124,17 @@ func (t *throttle) password(from client, device string, guess [32]byte, right bo
 	switch {
 	case right && !known:
 		t.known.Add(key, newBucket(perClient))
-	case !right && guess != buckets[0].lastGuess: // a sender left with an old password learns nothing by repeating it
-		buckets[0].lastGuess = guess
+	case right:
+	case guess == buckets[0].lastGuess:
+		// A sender left with an old password learns nothing by repeating it, so it uses up nobody else's tries.
+		repeats := buckets[0].repeats
+		if err := exhausted([]*bucket{repeats}, now); err != nil {
+			return err
+		}
+		repeats.AllowN(now, 1)
+	default:
+		buckets[0].lastGuess, buckets[0].repeats = guess, newBucket(perClient)
+		buckets[0].repeats.AllowN(now, 1)
 		for _, b := range buckets {
 			b.AllowN(now, 1)
 		}

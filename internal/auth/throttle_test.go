@@ -86,10 +86,11 @@ func TestChangingAddressesGainsLittleAndCostsNoMemory(t *testing.T) {
 	}
 }
 
-func TestRepeatingAnOldPasswordUsesNothingUp(t *testing.T) {
+func TestRepeatingAnOldPasswordLimitsOnlyThat(t *testing.T) {
 	r := newRig(t, withAdmin())
-	for range 3 * perClient.burst {
+	for range perClient.burst {
 		r.want(401, "the old password", basicFrom("10.0.0.1", "old"))
 	}
+	r.want(429, "the old password", basicFrom("10.0.0.1", "old"))
 	r.want(200, "the new one", basicFrom("10.0.0.1", password))
 }

@@ -1,29 +1,42 @@
 package webhook
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+
+	"github.com/skeg-sh/skeg/internal/auth"
 )
 
 // GoogleKeysURL is where Google publishes the keys behind a push subscription's tokens.
 const GoogleKeysURL = "https://www.googleapis.com/oauth2/v3/certs"
 
+// unguessable is the length from which a secret needs no rate limit, so that strangers cannot hold up its senders.
+const unguessable = 32
+
+var errUnauthorized = &auth.Error{Status: http.StatusUnauthorized, Message: "this webhook needs WEBHOOK_SECRET or the administrator's login"}
+
+// Logins checks the administrator's login, and limits guessing.
+type Logins interface {
+	Admin(*http.Request) error
+	CountSecret(r *http.Request, offered []string, right bool) error
+}
+
 // guard tells known senders from anonymous ones.
 type guard struct {
 	Config
-	admin  func(*http.Request) bool
+	logins Logins
 	google *oidc.IDTokenVerifier
 }
 
 func newGuard(config Config, options Options) (*guard, error) {
-	g := &guard{Config: config, admin: options.Admin}
+	g := &guard{Config: config, logins: options.Logins}
 	if config.PubSubAudience == "" && config.PubSubAccount == "" {
 		return g, nil
 	}
@@ -39,63 +52,68 @@ func (g *guard) requires(route string) bool {
 	return g.Authenticated || g.Secret != "" || route == pubSubRoute && g.google != nil
 }
 
-// knows checks all that needs no body. The administrator comes last, as a miss there counts as a failed login.
-func (g *guard) knows(r *http.Request, route string) bool {
-	return g.hasSecret(r) || route == pubSubRoute && g.fromGoogle(r) || g.admin != nil && g.admin(r)
+// check returns nil for a known sender. The administrator comes last, as a miss there counts as a failed login.
+func (g *guard) check(r *http.Request, route string, body []byte) error {
+	offered, right := g.offers(r, body)
+	switch {
+	case right && len(g.Secret) >= unguessable:
+		return nil
+	case right:
+		return g.logins.CountSecret(r, offered, true)
+	case route == pubSubRoute && g.fromGoogle(r):
+		return nil
+	}
+	err := g.logins.Admin(r)
+	if err == nil {
+		return nil
+	}
+	if len(offered) > 0 {
+		err = cmp.Or(g.logins.CountSecret(r, offered, false), err)
+	}
+	if status := auth.Status(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
+		return errUnauthorized
+	}
+	return err
 }
 
-func (g *guard) hasSecret(r *http.Request) bool {
+// offers lists what a request gives as the secret or as its body's signature, and reports whether any is right.
+func (g *guard) offers(r *http.Request, body []byte) (offered []string, right bool) {
 	if g.Secret == "" {
-		return false
+		return nil, false
+	}
+	try := func(want string, texts ...string) {
+		wanted := sha256.Sum256([]byte(want)) // hashes are of one length, so timing tells nothing
+		for _, text := range texts {
+			if got := sha256.Sum256([]byte(text)); text != "" {
+				offered, right = append(offered, text), right || hmac.Equal(got[:], wanted[:])
+			}
+		}
 	}
 	_, password, _ := r.BasicAuth()
+	token, _ := auth.BearerToken(r)
 	inURL := r.URL.Query().Get("secret")
-	want := sha256.Sum256([]byte(g.Secret)) // hashes are of one length, so timing tells nothing
-	return slices.ContainsFunc([]string{
-		password, bearer(r), r.Header.Get("Authorization"),
+	try(g.Secret, password, token, r.Header.Get("Authorization"),
 		r.Header.Get("X-Webhook-Secret"), r.Header.Get("X-JFrog-Event-Auth"), r.Header.Get("X-Gitlab-Token"),
-		inURL, strings.ReplaceAll(inURL, " ", "+"), // base64 pasted into a URL
-	}, func(offered string) bool {
-		got := sha256.Sum256([]byte(offered))
-		return hmac.Equal(got[:], want[:])
-	})
-}
+		inURL, strings.ReplaceAll(inURL, " ", "+")) // base64 pasted into a URL
 
-func bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
+	mac := hmac.New(sha256.New, []byte(g.Secret))
+	mac.Write(body)
+	signature := hex.EncodeToString(mac.Sum(nil))
+	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Forgejo-Signature", "X-JFrog-Event-Auth"} {
+		try(signature, strings.TrimPrefix(strings.ToLower(r.Header.Get(name)), "sha256="))
 	}
-	return ""
+	return offered, right
 }
 
 func (g *guard) fromGoogle(r *http.Request) bool {
 	if g.google == nil {
 		return false
 	}
-	token, err := g.google.Verify(r.Context(), bearer(r))
+	raw, _ := auth.BearerToken(r)
+	token, err := g.google.Verify(r.Context(), raw)
 	var claims struct {
 		Email    string `json:"email"`
 		Verified bool   `json:"email_verified"`
 	}
 	return err == nil && token.Claims(&claims) == nil && claims.Verified && strings.EqualFold(claims.Email, g.PubSubAccount)
-}
-
-// signatures are the HMACs that a request offers for its body.
-func signatures(header http.Header) (offered [][]byte) {
-	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Forgejo-Signature", "X-JFrog-Event-Auth"} {
-		if mac, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256=")); err == nil && len(mac) == sha256.Size {
-			offered = append(offered, mac)
-		}
-	}
-	return offered
-}
-
-func (g *guard) signed(header http.Header, body []byte) bool {
-	if g.Secret == "" {
-		return false
-	}
-	mac := hmac.New(sha256.New, []byte(g.Secret))
-	mac.Write(body)
-	want := mac.Sum(nil)
-	return slices.ContainsFunc(signatures(header), func(offered []byte) bool { return hmac.Equal(offered, want) })
 }

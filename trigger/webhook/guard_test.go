@@ -8,15 +8,20 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/gorilla/mux"
+
+	"github.com/skeg-sh/skeg/internal/auth"
+	"github.com/skeg-sh/skeg/internal/store"
 )
 
 const secret = "a+secret/for=webhooks"
@@ -25,9 +30,17 @@ func basic(user, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 }
 
-func isAdmin(r *http.Request) bool {
-	return r.Header.Get("Authorization") == basic("admin", "password")
+// unlimited knows the administrator's password, if there is one, and limits nobody.
+type unlimited struct{ password string }
+
+func (u unlimited) Admin(r *http.Request) error {
+	if u.password == "" || r.Header.Get("Authorization") != basic("admin", u.password) {
+		return auth.ErrNoLogin
+	}
+	return nil
 }
+
+func (unlimited) CountSecret(*http.Request, []string, bool) error { return nil }
 
 type proof struct{ query, header, value string }
 
@@ -53,7 +66,7 @@ func proofs(secret, body string) []proof {
 }
 
 func TestSecretSecuresEveryRoute(t *testing.T) {
-	r := newReceiver(t, Config{Secret: secret}, Options{Admin: isAdmin})
+	r := newReceiver(t, Config{Secret: secret}, Options{Logins: unlimited{"password"}})
 	for _, s := range samples {
 		body := sample(t, s.file)
 		for _, p := range append(proofs(secret, body), proof{"", "Authorization", basic("admin", "password")}) {
@@ -91,8 +104,44 @@ func TestAuthenticatedWebhooksFailClosed(t *testing.T) {
 	}
 }
 
+func TestGuessingIsLimited(t *testing.T) {
+	st, err := store.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer st.Close()
+	body := sample(t, "native")
+	// try answers the right proof after ten wrong ones, and one that is limited.
+	try := func(config Config, right string, form int) int {
+		logins, err := auth.New(auth.Config{User: "anyone", Password: "password"}, auth.Options{Store: st, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return time.Unix(1, 0) }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := newReceiver(t, config, Options{Logins: logins})
+		for i := range 11 {
+			p := proofs(fmt.Sprint("guess", i), body)[form]
+			answer := r.post("native"+p.query, body, p.header, p.value)
+			if got := fmt.Sprint(answer.Code, answer.Header()["Retry-After"]); i < 10 && got != "401 []" || i == 10 && got != "429 [6]" {
+				t.Errorf("guess %d as %v: %s", i, p, got)
+			}
+		}
+		p := proofs(right, body)[form]
+		return r.post("native"+p.query, body, p.header, p.value).Code
+	}
+	long := strings.Repeat("x", unguessable)
+	for form, p := range proofs(secret, body) {
+		if short, long := try(Config{Secret: secret}, secret, form), try(Config{Secret: long}, long, form); short != 429 || long != 200 {
+			t.Errorf("as %v, a short secret gets %d and a long one %d", p, short, long)
+		}
+	}
+	const asPassword = 4
+	if code := try(Config{Authenticated: true}, "password", asPassword); code != 429 {
+		t.Errorf("the administrator's password gets %d", code)
+	}
+}
+
 func TestLoginCountsWhereItIsNotRequired(t *testing.T) {
-	r := newReceiver(t, Config{}, Options{Admin: isAdmin})
+	r := newReceiver(t, Config{}, Options{Logins: unlimited{"password"}})
 	for password, want := range map[string]bool{"password": true, "wrong": false} {
 		answer := r.post("native", sample(t, "native"), "Authorization", basic("admin", password))
 		if answer.Code != 200 || r.pushes[0].Authenticated != want {

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/skeg-sh/skeg/internal/auth"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
 )
@@ -41,11 +42,10 @@ type Engine interface {
 	Tracks(registry.Repository) bool
 }
 
-// Options are the collaborators. All but Engine may be nil.
+// Options are the collaborators. All but Engine and Logins may be nil.
 type Options struct {
 	Engine Engine
-	// Admin reports whether a request carries the administrator's login.
-	Admin func(*http.Request) bool
+	Logins Logins
 	// GoogleKeys checks the tokens of a Pub/Sub push subscription.
 	GoogleKeys oidc.KeySet
 	Log        *slog.Logger
@@ -92,26 +92,23 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.log.Debug("webhook not taken in full", "sender", h.route, "status", status, "error", err)
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="skeg"`)
+	} else if status == auth.Status(err) {
+		auth.Refuse(w, err)
+		return
 	}
 	http.Error(w, fmt.Sprintf("%.500s", err), status)
 }
 
-var errUnauthorized = errors.New("this webhook needs WEBHOOK_SECRET or the administrator's login")
-
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) (int, error) {
-	required := h.guard.requires(h.route)
-	authenticated := h.guard.knows(r, h.route)
-	if required && !authenticated && len(signatures(r.Header)) == 0 {
-		return http.StatusUnauthorized, errUnauthorized
-	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
 		return http.StatusRequestEntityTooLarge, errors.New("the body is over the limit of 1 MiB")
 	} else if err != nil {
 		return http.StatusBadRequest, fmt.Errorf("reading the body: %w", err)
 	}
-	if authenticated = authenticated || h.guard.signed(r.Header, body); required && !authenticated {
-		return http.StatusUnauthorized, errUnauthorized
+	refusal := h.guard.check(r, h.route, body)
+	if refusal != nil && h.guard.requires(h.route) {
+		return auth.Status(refusal), refusal
 	}
 	pushes, ignored, err := h.read(r.Header, body)
 	if err != nil {
@@ -121,7 +118,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (int, error) {
 		return http.StatusOK, ignored
 	}
 	for i := range pushes {
-		pushes[i].Trigger, pushes[i].Authenticated = cmp.Or(h.trigger, h.route), authenticated
+		pushes[i].Trigger, pushes[i].Authenticated = cmp.Or(h.trigger, h.route), refusal == nil
 	}
 	if err := h.engine.Push(r.Context(), pushes); err != nil {
 		h.log.Error("could not store a webhook", "sender", h.route, "error", err)

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ func newReceiver(t testing.TB, config Config, options Options) *receiver {
 	t.Helper()
 	r := &receiver{router: mux.NewRouter(), metrics: prometheus.NewRegistry()}
 	options.Engine, options.Metrics = r, r.metrics
+	options.Logins = cmp.Or(options.Logins, Logins(unlimited{}))
 	if err := Mount(r.router, config, options); err != nil {
 		t.Fatal(err)
 	}
