@@ -9,8 +9,9 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-// maxRest bounds the time between a request's expiry and the next asking.
-const maxRest = time.Hour
+// The time between a request's expiry and the next asking is the length of its deadline, within these bounds.
+// The lower one keeps a vote that is just too late from landing on the next request.
+const minRest, maxRest = 10 * time.Second, time.Hour
 
 // book is a working copy of one target's live requests, with the changes made to it. It does no I/O.
 type book struct {
@@ -62,7 +63,7 @@ func (b *book) age() {
 	for _, r := range b.requests {
 		if r.overdue(b.now) {
 			b.close(r, Expired, "its deadline passed with "+tally(len(r.Votes), r.VotesRequired), "")
-			r.AskAgain = r.Deadline.Add(min(maxRest, r.Deadline.Sub(r.CreatedAt)))
+			r.AskAgain = r.Deadline.Add(min(max(r.Deadline.Sub(r.CreatedAt), minRest), maxRest))
 		}
 		if !r.AskAgain.IsZero() && !b.now.Before(r.AskAgain) {
 			b.release(r)

@@ -255,6 +255,14 @@ func TestADeadlineHoldsAtTheVote(t *testing.T) {
 	r.wantAll("1.1.0 expired 1", "1.1.0 pending 0")
 }
 
+func TestAVoteJustPastAShortDeadlineIsRefused(t *testing.T) {
+	r := newRig(t, "approvals=1", "approvalDeadline=2s")
+	r.pass("1.1.0")
+	r.clock = r.clock.Add(5 * time.Second)
+	r.pass("1.1.0")
+	r.wantError(r.cast("1.1.0", approval("first")), ErrClosed, "deadline")
+}
+
 func TestTheSweepExpiresOnlyWhatLacksVotes(t *testing.T) {
 	r := newRig(t, "approvals=1")
 	r.pass("1.1.0")
