@@ -48,6 +48,7 @@ func (c call) id() string { return mux.Vars(c.Request)["id"] }
 func (s *Server) Register(router *mux.Router) {
 	const get, post, put, patch = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch
 	router.Handle("/v1/auth/login", s.handle(answer(s.login))).Methods(post)
+	router.Handle("/v1/auth/refresh", s.handle(answer(s.refresh))).Methods(get)
 	route := func(method, path string, handler func(call) error) {
 		router.Handle(path, s.handle(func(c call) (err error) {
 			if c.who, err = s.auth.Authenticate(c.Request); err != nil {
@@ -56,7 +57,6 @@ func (s *Server) Register(router *mux.Router) {
 			return handler(c)
 		})).Methods(method)
 	}
-	route(get, "/v1/auth/refresh", answer(s.refresh))
 	route(get, "/v1/auth/info", answer(s.user))
 	route(get, "/v1/auth/user", answer(s.user))
 	route(get, "/v1/auth/logout", answer(s.logout))

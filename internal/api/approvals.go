@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -66,7 +67,7 @@ func newApproval(r *approvals.Request) Approval {
 	a := Approval{
 		ID: r.ID, Archived: !r.Status.Open(), Provider: r.Provider(), Identifier: r.Identifier(), Message: r.Message(),
 		Event: Event{
-			Repository: EventImage{Host: move.To.Repository.Host(), Name: move.To.Name, Tag: r.Tag, Digest: move.Digest},
+			Repository: EventImage{Name: move.To.Name, Tag: r.Tag, Digest: move.Digest},
 			CreatedAt:  r.CreatedAt, TriggerName: move.Trigger,
 		},
 		CurrentVersion: r.CurrentVersion(), NewVersion: r.Tag, Digest: r.Digest(),
@@ -90,7 +91,12 @@ func newApproval(r *approvals.Request) Approval {
 func newVote(v approvals.Vote) Vote { return Vote{v.Voter.Name, v.At, v.Comment} }
 
 func (s *Server) vote(c call) (*Approval, error) {
-	b, err := body[Ballot](c)
+	b, err := body[struct {
+		Ballot
+		// A script may send back the request that it listed, and these are no misspelt voter.
+		Voters json.RawMessage `json:"voters"`
+		Votes  json.RawMessage `json:"votes"`
+	}](c)
 	if err != nil {
 		return nil, err
 	}

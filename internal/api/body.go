@@ -19,7 +19,9 @@ import (
 // MaxBodyBytes is the size of the largest request that is read.
 const MaxBodyBytes = 64 << 10
 
-// body reads a JSON object. An empty body is an empty object. Unknown fields are
+var errNoBody = control.Invalid("the body is empty: send a JSON object")
+
+// body reads a JSON object. Unknown fields are
 // ignored, as by Keel, unless they look like a misspelling: "actoin": "reject" must not approve.
 func body[T any](c call) (value T, err error) {
 	raw, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, MaxBodyBytes))
@@ -29,7 +31,7 @@ func body[T any](c call) (value T, err error) {
 		return value, control.Invalid("reading the body: %v", err)
 	}
 	if raw = bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff"))); len(raw) == 0 {
-		return value, nil
+		return value, errNoBody
 	}
 	// The decoder would turn the bytes of another encoding into one sign, and two names into one voter.
 	if !utf8.Valid(raw) {
@@ -82,7 +84,8 @@ func misspelt(given map[string]bool, t reflect.Type) error {
 		if slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
 			continue
 		}
-		if meant, ok := settings.Nearest(strings.TrimSpace(name), known); ok {
+		// Any short name is near id.
+		if meant, ok := settings.Nearest(name, known); ok && meant != "id" {
 			return control.Invalid("the field %.80q is not known; did you mean %s?", name, meant)
 		}
 	}

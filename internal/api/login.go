@@ -23,13 +23,20 @@ func (s *Server) login(c call) (Token, error) {
 	if c.who, err = s.auth.CheckPassword(c.Request, login.Username, login.Password); err != nil {
 		return Token{}, err
 	}
-	return s.refresh(c)
+	return s.token(c)
 }
 
-func (s *Server) refresh(c call) (Token, error) {
+func (s *Server) refresh(c call) (_ Token, err error) {
 	if s.auth.Offers().Proxy {
 		return Token{}, errProxyLogin
 	}
+	if c.who, err = s.auth.Authenticate(c.Request); err != nil {
+		return Token{}, err
+	}
+	return s.token(c)
+}
+
+func (s *Server) token(c call) (Token, error) {
 	token, err := s.auth.IssueToken(c.who)
 	if err == nil {
 		c.w.Header().Set("Authorization", "Bearer "+token)

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"errors"
+
 	"github.com/skeg-sh/skeg/internal/control"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
@@ -83,7 +85,7 @@ func (s *Server) rollback(c call) error { return s.control.Rollback(c.Context(),
 
 func (s *Server) pause(c call) error {
 	b, err := body[Pause](c)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoBody) {
 		return err
 	}
 	until, err := control.ParseUntil(b.Until)

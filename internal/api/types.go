@@ -138,6 +138,7 @@ type Event struct {
 
 // EventImage is the image of an Event.
 type EventImage struct {
+	// Host is empty, as in Keel's events: the name includes it.
 	Host   string `json:"host"`
 	Name   string `json:"name"`
 	Tag    string `json:"tag"`

@@ -189,8 +189,7 @@ func TestEveryRouteWithEveryLogin(t *testing.T) {
 	e.Stop()
 	e.Start("DEBUG=true", "BASIC_AUTH_USER=", "BASIC_AUTH_PASSWORD=", "AUTHENTICATED_WEBHOOKS=true", "AUTH_MODE=external-proxy")
 	apiWantApproval(e, "deployment/"+e.NS+"/app:1.1.0")
-	routesAnswer(e, table, map[string]int{"POST /v1/auth/login": 404}, strangers)
-	routesAnswer(e, table, map[string]int{"POST /v1/auth/login": 404, "GET /v1/auth/refresh": 404}, []routeLogin{proxied})
+	routesAnswer(e, table, map[string]int{"POST /v1/auth/login": 404, "GET /v1/auth/refresh": 404}, append(strangers, proxied))
 }
 
 var routeVariable = regexp.MustCompile(`\{[^}]*\}(/\{[^}]*\})*`)
@@ -235,11 +234,12 @@ func routesAnswer(e *sandbox.Env, table []routeRow, fixed map[string]int, logins
 	client := &http.Client{Timeout: sandbox.Patience, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	for _, login := range logins {
 		headers := login.headers()
-		for _, row := range table {
+		for i, row := range table {
 			method, path, _ := strings.Cut(strings.ReplaceAll(strings.Replace(row.route, "{}", row.fill, 1), "TARGET", id), " ")
 			req, err := http.NewRequest(method, e.Skeg.URL+path, strings.NewReader(strings.ReplaceAll(row.body, "TARGET", id)))
 			e.Check(err)
 			req.Header.Set("Content-Type", "application/json")
+			req.Header.Set("X-Forwarded-For", fmt.Sprint("192.0.2.", i)) // or the wrong password would meet its limit
 			for pair := range slices.Chunk(headers, 2) {
 				req.Header.Set(pair[0], pair[1])
 			}
