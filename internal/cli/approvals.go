@@ -106,9 +106,7 @@ func address(ballot api.Ballot, typed string, open []api.Approval) (api.Ballot, 
 	case len(found) > 1:
 		return ballot, exitf(exitUsage, "%s has several open requests; name one of %s", typed, strings.Join(identifiers(found), ", "))
 	case len(found) == 1:
-		if ballot.ID = found[0].ID; ballot.Digest == registry.ShortDigest(found[0].Digest) {
-			ballot.Digest = found[0].Digest
-		}
+		ballot.ID = found[0].ID
 	case uuid.Validate(typed) == nil:
 		ballot.ID = typed
 	default:

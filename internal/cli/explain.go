@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"github.com/skeg-sh/skeg/internal/api"
 	"github.com/skeg-sh/skeg/internal/control"
 	"github.com/skeg-sh/skeg/internal/journal"
-	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
 )
@@ -43,17 +43,11 @@ func (f *verdictFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f verdictFlags) apply(report target.Report) control.Decision {
-	decision := control.Decision{Report: report}
-	part := strings.ToLower(strings.TrimSpace(f.tag))
-	for i := range report.Slots {
-		slot := &report.Slots[i]
-		slot.Verdicts = slices.DeleteFunc(slot.Verdicts, func(v policy.Verdict) bool { return !strings.Contains(strings.ToLower(v.Tag), part) })
-		decision.VerdictTotals = append(decision.VerdictTotals, len(slot.Verdicts))
-		if !f.all {
-			slot.Verdicts = slot.Verdicts[:min(len(slot.Verdicts), defaultVerdicts)]
-		}
+	q := control.VerdictQuery{Tag: f.tag, Paging: control.Paging{Limit: defaultVerdicts}}
+	if f.all {
+		q.Limit = math.MaxInt
 	}
-	return decision
+	return q.Apply(report)
 }
 
 func explainCommand(s *session) *cobra.Command {

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -91,24 +91,14 @@ func (r *manifestReader) readFile(path string) error {
 }
 
 func (r *manifestReader) read(name string, from io.Reader) error {
-	text, err := io.ReadAll(io.LimitReader(from, maxManifest+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxManifest+1))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if len(text) > maxManifest {
 		return fmt.Errorf("%s is over the limit of %d MiB; split it", name, maxManifest>>20)
 	}
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		if err := r.visit(name, &document); err != nil {
-			return err
-		}
-	}
+	return eachDocument(name, text, func(document *yaml.Node) error { return r.visit(name, document) })
 }
 
 func (r *manifestReader) visit(file string, node *yaml.Node) error {

@@ -64,9 +64,6 @@ type Service struct {
 // New makes a Service.
 func New(o Options) *Service { return &Service{o: o, streams: map[string]int{}} }
 
-// Ready reports whether the cluster has been read. Until then, lists of targets are refused.
-func (s *Service) Ready() bool { return s.o.Engine.Ready() }
-
 // Rights are what a caller may do with something that they can see.
 type Rights struct {
 	Vote bool `json:"vote"`
@@ -89,7 +86,7 @@ func (s *Service) Views(ctx context.Context, who *auth.Identity) ([]target.View,
 }
 
 func (s *Service) visible(ctx context.Context, who *auth.Identity) ([]target.View, auth.Scope, error) {
-	if !s.Ready() {
+	if !s.o.Engine.Ready() {
 		return nil, nil, errStarting
 	}
 	views := s.o.Engine.Views()

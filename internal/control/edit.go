@@ -181,7 +181,7 @@ func (s *Service) Preview(ctx context.Context, who *auth.Identity, name string, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
-	return q.apply(s.o.Engine.Preview(ctx, d.after)), nil
+	return q.Apply(s.o.Engine.Preview(ctx, d.after)), nil
 }
 
 // Save writes the edit to the workload's annotations. Giving an unmanaged workload a policy enrols it.

@@ -41,7 +41,8 @@ type Decision struct {
 	VerdictTotals []int `json:"verdictTotals"`
 }
 
-func (q VerdictQuery) apply(report target.Report) Decision {
+// Apply cuts a report down to the verdicts that the query selects.
+func (q VerdictQuery) Apply(report target.Report) Decision {
 	if q.Limit <= 0 {
 		q.Limit = DefaultLimit
 	}
@@ -49,7 +50,7 @@ func (q VerdictQuery) apply(report target.Report) Decision {
 	d.Slots = append([]target.SlotReport{}, report.Slots...)
 	for i := range d.Slots {
 		verdicts := d.Slots[i].Verdicts
-		if part := strings.ToLower(q.Tag); part != "" {
+		if part := strings.ToLower(strings.TrimSpace(q.Tag)); part != "" {
 			verdicts = slices.DeleteFunc(slices.Clone(verdicts), func(v policy.Verdict) bool { return !strings.Contains(strings.ToLower(v.Tag), part) })
 		}
 		d.VerdictTotals[i], d.Slots[i].Verdicts = len(verdicts), Window(verdicts, q.Paging)
@@ -79,7 +80,7 @@ func (s *Service) Target(ctx context.Context, who *auth.Identity, name string, q
 	if !explained {
 		report = target.Report{ID: id, Status: view.Status}
 	}
-	d := &Detail{View: view, Decision: q.apply(report), ReadOnly: s.readOnly(view.Target)}
+	d := &Detail{View: view, Decision: q.Apply(report), ReadOnly: s.readOnly(view.Target)}
 	if d.Rights, err = s.Rights(ctx, who, id.Namespace()); err != nil {
 		return nil, err
 	}
