@@ -1,0 +1,83 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"html"
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/sandbox"
+)
+
+const samples = 15
+
+func (r *rig) api(t *testing.T) {
+	f := r.fleet
+	f.ensure(t, apart)
+	r.race(t, f.namespace, everyone, func(_ *testing.T, c *contender) {
+		c.start(r.size)
+		c.record("API: /v1/resources, whole", c.timeGet("/v1/resources"))
+		c.record("API: /v1/tracked, whole", c.timeGet("/v1/tracked"))
+		if c.column == skeg {
+			c.record("API: /v1/targets, a page", c.timeGet("/v1/targets?sort=state"))
+			c.record("API: one target", c.timeGet(fmt.Sprintf("/v1/targets/deployment/%s/%s", f.namespace, name(0))))
+		}
+	})
+}
+
+var assetLink = regexp.MustCompile(`(?:src|href)="(/assets/[^"]+)"`)
+
+// dashboard is Skeg's alone: a Keel binary does not contain its pages.
+func (r *rig) dashboard(t *testing.T) {
+	f := r.fleet
+	f.ensure(t, apart)
+	r.race(t, f.namespace, skegOnly, func(_ *testing.T, c *contender) {
+		c.start(r.size)
+		c.record("Dashboard: overview", c.timeGet("/dashboard"))
+		c.record("Dashboard: search", c.timeGet("/dashboard?q="+name(r.size-1)))
+		c.record("Dashboard: images", c.timeGet("/tracked-images"))
+
+		page := c.get("/dashboard")
+		assets := map[string]int{}
+		for _, link := range assetLink.FindAllSubmatch(page, -1) {
+			path := html.UnescapeString(string(link[1]))
+			assets[path] = len(c.get(path))
+		}
+		bytes := len(page)
+		for _, size := range assets {
+			bytes += size
+		}
+		c.record("Dashboard: first load, uncompressed", amount(float64(bytes)/1024, "KiB"))
+	})
+}
+
+func (c *contender) get(path string) []byte {
+	body, err := sandbox.Accepted(c.Skeg.Admin(http.MethodGet, path, nil))
+	c.Check(err)
+	return body
+}
+
+// timeGet is the median time for an answer to arrive whole.
+func (c *contender) timeGet(path string) value {
+	var times []value
+	for begun := time.Now(); len(times) < samples && time.Since(begun) < c.limit; {
+		start := time.Now()
+		answered := make(chan error, 1)
+		go func() {
+			_, err := sandbox.Accepted(c.Skeg.Admin(http.MethodGet, path, nil))
+			answered <- err
+		}()
+		select {
+		case err := <-answered:
+			c.Check(err)
+			times = append(times, took(time.Since(start)))
+		case <-time.After(c.limit):
+			return cutOff(c.limit, 0, 1)
+		}
+	}
+	return median(times)
+}

@@ -1,0 +1,84 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/skeg-sh/skeg/internal/sandbox"
+	"github.com/skeg-sh/skeg/internal/sandbox/gitserver"
+)
+
+// helm is one push that upgrades a release for every twenty workloads, against Helm's own command.
+func (r *rig) helm(t *testing.T) {
+	const repo = "charted"
+	f, releases := r.fleet, max(1, r.size/20)
+	e := r.cluster.NewEnv(t)
+	chart := e.Folder(sandbox.Chart(r.registry.Name(repo), "0.0.0", "policy: minor"))
+	byCommand := func(verb string) value {
+		tag := f.nextMajor()
+		r.registry.Push(repo, tag)
+		start := time.Now()
+		check(t, each(releases, 2*runtime.NumCPU(), func(i int) error {
+			_, err := e.Try(sandbox.Helm, verb, name(i), chart, "--namespace", e.NS, "--set", "image.tag="+tag, "--disable-openapi-validation")
+			return err
+		}))
+		return f.reached(t, tag, releases, start)
+	}
+	byCommand("install")
+	floor := byCommand("upgrade")
+	r.race(t, e.NS, everyone, func(_ *testing.T, c *contender) {
+		c.start(releases, "HELM3_PROVIDER=true")
+		tag, requests := f.nextMinor(), len(c.APIRequests())
+		r.registry.Push(repo, tag)
+		start := time.Now()
+		c.Announce(repo, tag)
+		result := c.await(tag, releases, start)
+		c.recordBeside("Helm", result, floor)
+		if result.whole() {
+			c.settle() // records and Events follow the workloads
+			c.record("Helm: API server requests for a release", amount(float64(len(c.APIRequests())-requests)/float64(releases), ""))
+			c.record("Helm: peak memory", c.peakMemory())
+		}
+	})
+}
+
+// git is one push that is committed for every tenth workload, all in one repository.
+func (r *rig) git(t *testing.T) {
+	f, workloads := r.fleet, max(1, r.size/10)
+	server, err := gitserver.Start(t.TempDir())
+	check(t, err)
+	t.Cleanup(server.Close)
+	running, files := f.nextMajor(), gitserver.Files{}
+	r.registry.Push("app", running)
+	for i := range workloads {
+		files["apps/"+name(i)+"/deployment.yaml"] = sandbox.DeploymentYAML(name(i), r.registry.Ref("app", running))
+	}
+	repo, err := server.Create("acme/deploy", files)
+	check(t, err)
+	namespace := r.cluster.NewEnv(t).NS
+	f.create(t, namespace, workloads, name, running, func(i int) map[string]string {
+		return sandbox.Settings("policy=minor", "writeBack=git", "gitRepository="+repo.URL, "gitPath=apps/"+name(i))
+	})
+	r.race(t, namespace, skegOnly, func(_ *testing.T, c *contender) {
+		c.start(workloads, "GIT_CREDENTIALS_FILE="+c.File("credentials.yaml", server.Credentials()))
+		tag := f.nextMinor()
+		r.registry.Push("app", tag)
+		start := time.Now()
+		c.Announce("app", tag)
+		c.record("Git", until(workloads, start, c.limit, func() int {
+			if repo.Pushes() == 0 {
+				return 0
+			}
+			matches, err := repo.Git("grep", "--files-with-matches", "--fixed-strings", fmt.Sprintf(`:%s"`, tag), "main")
+			c.Check(err)
+			return strings.Count(matches, "\n")
+		}))
+		c.record("Git: pushes", amount(float64(repo.Pushes()), ""))
+		c.record("Git: peak memory", c.peakMemory())
+	})
+}
