@@ -1,0 +1,139 @@
+//go:build soak && linux
+
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/skeg-sh/skeg/internal/api"
+	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/sandbox"
+)
+
+// watch shows the teams every image that their workloads have. It reconnects
+// at once, where an informer would back off for longer than Skeg does.
+func (w *world) watch() {
+	teams := map[string]*team{}
+	for _, t := range w.teams {
+		teams[t.name] = t
+	}
+	ctx, done := w.T.Context(), make(chan struct{})
+	w.T.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			stream, err := w.Cluster.Client.AppsV1().Deployments(w.NS).Watch(ctx, metav1.ListOptions{})
+			if err != nil {
+				continue
+			}
+			for event := range stream.ResultChan() {
+				if d, ok := event.Object.(*appsv1.Deployment); ok && event.Type != watch.Bookmark {
+					if err := teams[d.Name].saw(d.Spec.Template.Spec.Containers[0].Image); err != nil {
+						w.T.Error(err)
+					}
+				}
+			}
+		}
+	}()
+}
+
+// audit holds the cluster, Git, Helm and the journal against what each team did.
+func (w *world) audit() {
+	var entries []journal.Entry
+	w.AdminGet("/v1/audit/export?format=json", &entries)
+	for _, t := range w.teams {
+		own := slices.DeleteFunc(slices.Clone(entries), func(e journal.Entry) bool { return string(e.Target) != t.id })
+		for _, err := range []error{t.auditWrites(own), t.auditVotes(own), t.auditRelease()} {
+			if err != nil {
+				w.T.Errorf("%s: %v\n%s", t.id, err, w.explain(t))
+			}
+		}
+	}
+}
+
+// auditWrites counts the workload's generations, which no gap in the watch can hide.
+func (t *team) auditWrites(entries []journal.Entry) error {
+	d := t.Deployment(t.name)
+	if got, want := d.Spec.Template.Spec.Containers[0].Image, t.allowed[len(t.allowed)-1]; got != want {
+		return fmt.Errorf("it ends on %s, want %s", got, want)
+	}
+	writes := int(d.Generation - 1)
+	if t.inGit() {
+		log, err := t.repo.Git("rev-list", "main", "--", t.file())
+		t.Check(err)
+		writes = strings.Count(log, "\n") - 1
+	}
+	if most := len(t.allowed) - 1; writes < t.arrived || writes > most {
+		return fmt.Errorf("it was written %d times for %d releases of %d images", writes, t.arrived, most)
+	}
+	// A commit is told twice, when it is pushed and when it arrives, unless a crash came between.
+	told := map[string]string{}
+	for _, e := range entries {
+		if e.Action == journal.Written || e.Action == journal.Committed {
+			told[e.Update] = e.Moves[0].To.Version()
+		}
+	}
+	if len(told) != writes {
+		return fmt.Errorf("it was written %d times, and the journal has %d updates: %v", writes, len(told), slices.Sorted(maps.Values(told)))
+	}
+	return nil
+}
+
+func (t *team) auditVotes(entries []journal.Entry) error {
+	actions := map[string]journal.Action{"approve": journal.Approved, "reject": journal.Rejected}
+	for _, v := range t.votes {
+		count := 0
+		for _, e := range entries {
+			if e.Action == actions[v.action] && e.Approval.Identifier == v.identifier && e.Voter == v.voter {
+				count++
+			}
+		}
+		if count != 1 {
+			return fmt.Errorf("%+v was acknowledged, and the journal has it %d times", v, count)
+		}
+	}
+	return nil
+}
+
+// auditRelease asks Helm whether it can go on from what Skeg left.
+func (t *team) auditRelease() error {
+	if !strings.HasPrefix(t.id, "release/") {
+		return nil
+	}
+	var release struct {
+		Manifest string
+		Info     struct{ Status string }
+	}
+	t.Check(json.Unmarshal([]byte(t.Helm("status", t.name, "--output", "json")), &release))
+	if release.Info.Status != "deployed" || !strings.Contains(release.Manifest, t.image(t.tag())) {
+		return fmt.Errorf("Helm should see %s deployed, and sees a release that is %s:\n%s", t.tag(), release.Info.Status, release.Manifest)
+	}
+	return nil
+}
+
+// explain is Skeg's own account of a target.
+func (w *world) explain(t *team) string {
+	var detail api.TargetDetail
+	body, err := sandbox.Accepted(w.Skeg.Admin(http.MethodGet, "/v1/targets/"+t.id, nil))
+	if err == nil {
+		err = json.Unmarshal(body, &detail)
+	}
+	if err != nil {
+		return err.Error()
+	}
+	text := fmt.Sprintf("%s: %s %s", detail.State, detail.Reason, detail.Error)
+	for _, e := range detail.History {
+		text += fmt.Sprintf("\n  %s %s: %s", e.Time.Format("15:04:05.000"), e.Action, e.Message)
+	}
+	return text
+}

@@ -1,0 +1,130 @@
+//go:build soak && linux
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// fault breaks something, and returns how to mend it.
+type fault struct {
+	name  string
+	cause func() (mend func() error, err error)
+}
+
+// lane causes its faults in turn. Lanes run side by side, so faults overlap.
+type lane struct {
+	faults []fault
+	random *rand.Rand
+	// gap and lasting are the longest time between two faults, and of one.
+	gap, lasting time.Duration
+}
+
+func (l lane) run(ctx context.Context, tally *tally) error {
+	// The first comes early, so that a short run has it too.
+	for i, gap := 0, l.gap/5; pause(ctx, l.random, gap/3, gap); i, gap = i+1, l.gap {
+		f := l.faults[i%len(l.faults)]
+		mend, err := f.cause()
+		if err == nil {
+			tally.add(f.name)
+			pause(ctx, l.random, l.lasting/4, l.lasting)
+			err = mend()
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.name, err)
+		}
+	}
+	return nil
+}
+
+func (w *world) crashLane() lane {
+	kill := func() (func() error, error) {
+		w.process.Lock()
+		defer w.process.Unlock()
+		if w.Skeg.Process.Exited() {
+			return nil, errors.Join(errors.New("skeg ended by itself"), w.Skeg.Process.Wait(time.Second))
+		}
+		w.Kill()
+		return func() error {
+			w.process.Lock()
+			defer w.process.Unlock()
+			return w.Skeg.Launch(w.env...)
+		}, nil
+	}
+	return lane{[]fault{{"kills of Skeg", kill}}, random("crashes"), 8 * time.Second, 500 * time.Millisecond}
+}
+
+func (w *world) apiServerLane() lane {
+	stop := func() (func() error, error) {
+		w.Cluster.StopAPIServer()
+		return func() error { return w.Cluster.StartAPIServer(w.T.Context()) }, nil
+	}
+	return lane{[]fault{{"restarts of the API server", stop}}, random("API server"), 50 * time.Second, 2 * time.Second}
+}
+
+func (w *world) registryLane() lane {
+	answer := func(name string, handle http.HandlerFunc) fault {
+		return fault{name, func() (func() error, error) {
+			w.Registry.Intercept(func(rw http.ResponseWriter, r *http.Request) bool { handle(rw, r); return true })
+			return func() error { w.Registry.Intercept(nil); return nil }, nil
+		}}
+	}
+	return lane{[]fault{
+		answer("times the registry failed", func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusBadGateway) }),
+		answer("times the registry limited", func(rw http.ResponseWriter, _ *http.Request) {
+			rw.Header().Set("Retry-After", "2")
+			rw.WriteHeader(http.StatusTooManyRequests)
+		}),
+		answer("times the registry hung", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }),
+		answer("times the registry hung up", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
+	}, random("registry"), 6 * time.Second, 2 * time.Second}
+}
+
+func (w *world) diskLane() lane {
+	return lane{[]fault{w.disk.fill}, random("disk"), 15 * time.Second, 4 * time.Second}
+}
+
+// disk is Skeg's data folder, and a way to fill it.
+type disk struct {
+	dir  string
+	fill fault
+}
+
+const diskSize = 64 << 20
+
+// newDisk mounts a small tmpfs. Without the right to, a limit on the size of Skeg's files stands in.
+func (w *world) newDisk() disk {
+	dir := w.T.TempDir()
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", diskSize)); err != nil {
+		w.T.Logf("cannot mount a tmpfs (%v), so a file size limit fills the disk", err)
+		return disk{dir, fault{"times files could not grow", func() (func() error, error) {
+			return func() error { return w.limitFiles(unix.RLIM_INFINITY) }, w.limitFiles(0)
+		}}}
+	}
+	w.T.Cleanup(func() { w.Check(unix.Unmount(dir, unix.MNT_DETACH)) })
+	ballast := filepath.Join(dir, "ballast")
+	return disk{dir, fault{"times the disk was full", func() (func() error, error) {
+		if err := os.WriteFile(ballast, make([]byte, diskSize), 0o600); !errors.Is(err, unix.ENOSPC) {
+			return nil, fmt.Errorf("the disk should have run out of space, and gave: %w", err)
+		}
+		return func() error { return os.Remove(ballast) }, nil
+	}}}
+}
+
+func (w *world) limitFiles(size uint64) error {
+	w.process.Lock()
+	defer w.process.Unlock()
+	if w.Skeg.Process.Exited() {
+		return nil
+	}
+	return unix.Prlimit(w.Skeg.Process.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil)
+}

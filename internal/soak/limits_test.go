@@ -1,0 +1,164 @@
+//go:build soak && linux
+
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/skeg-sh/skeg/internal/api"
+	"github.com/skeg-sh/skeg/internal/sandbox"
+)
+
+// memoryCap is the chart's default limit.
+const memoryCap = 512 << 20
+
+// trial is one Skeg that is given input past a stated limit. It must name the
+// limit within sandbox.Patience, stay under memoryCap, and go on serving others.
+type trial struct{ *sandbox.Env }
+
+func try(t *testing.T, name string, exceed func(trial)) {
+	t.Run(name, func(t *testing.T) {
+		e := trial{cluster.NewEnv(t)}
+		e.Registry.Push("bystander", firstTag, "1.1.0")
+		e.Deploy("bystander", firstTag, minor())
+		exceed(e)
+		e.Announce("bystander", "1.1.0")
+		e.WantTag("bystander", "1.1.0")
+		proc, err := procfs.NewProc(e.Skeg.Process.PID())
+		e.Check(err)
+		status, err := proc.NewStatus()
+		e.Check(err)
+		t.Logf("peak memory: %d MiB", status.VmHWM>>20)
+	})
+}
+
+// start caps the process as soon as it exists. Its children inherit the cap.
+func (e trial) start(env ...string) {
+	e.Check(e.Skeg.Launch(env...))
+	e.Check(unix.Prlimit(e.Skeg.Process.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil))
+	e.Check(e.Skeg.Process.Await(e.Skeg.Ready))
+}
+
+// wantReason waits until a target's state is explained with the text.
+func (e trial) wantReason(kind, name, text string) {
+	e.T.Helper()
+	e.Eventually(func() error {
+		if e.Skeg.Process.Exited() {
+			_, crash, _ := strings.Cut(e.Skeg.Log(), "fatal error")
+			e.T.Fatalf("skeg ended%.3000s", crash)
+		}
+		var detail api.TargetDetail
+		body, err := sandbox.Accepted(e.Skeg.Admin(http.MethodGet, "/v1/targets/"+kind+"/"+e.NS+"/"+name, nil))
+		if err == nil {
+			err = json.Unmarshal(body, &detail)
+		}
+		if err == nil && !strings.Contains(detail.Reason+detail.Error, text) {
+			err = fmt.Errorf("%s should mention %q, and is %s: %.500s %.500s", name, text, detail.State, detail.Reason, detail.Error)
+		}
+		return err
+	})
+}
+
+func (e trial) wantStatus(what string, resp sandbox.Response, want int) {
+	e.T.Helper()
+	if resp.Status != want {
+		e.T.Errorf("%s gave %d, want %d: %.300s", what, resp.Status, want, resp.Body)
+	}
+}
+
+func filler(bytes int) string { return strings.Repeat("x", bytes) }
+
+func TestLimitsOfRequests(t *testing.T) {
+	try(t, "sizes", func(e trial) {
+		e.start()
+		const post, tooLarge, bad = http.MethodPost, http.StatusRequestEntityTooLarge, http.StatusBadRequest
+		target, form := "/targets/deployment/"+e.NS+"/bystander", []string{"Content-Type", "application/x-www-form-urlencoded"}
+		e.wantStatus("a webhook", e.Call(post, "/v1/webhooks/native", `{"name":"`+filler(1<<20)+`"}`), tooLarge)
+		e.wantStatus("a deep webhook", e.Call(post, "/v1/webhooks/registry", strings.Repeat(`{"events":[`, 90_000)), bad)
+		e.wantStatus("a body", e.Admin(post, "/v1/approvals", api.Ballot{Comment: filler(64 << 10)}), tooLarge)
+		e.wantStatus("a parameter", e.Admin(http.MethodGet, "/v1/targets?q="+filler(513), nil), bad)
+		e.wantStatus("a page", e.Admin(http.MethodGet, "/v1/targets?limit=1001", nil), bad)
+		e.wantStatus("a setting", e.Admin(http.MethodPatch, "/v1"+target+"/settings", map[string]string{"filter": filler(4097)}), bad)
+		e.wantStatus("a form", e.Call(post, "/user/login", "user="+filler(256<<10), form...), bad)
+		e.wantStatus("headers", e.Call(http.MethodGet, "/healthz", nil, "X-Filler", filler(72<<10)), http.StatusRequestHeaderFieldsTooLarge)
+	})
+	try(t, "slow senders", func(e trial) {
+		e.start()
+		const head = "POST /v1/webhooks/native HTTP/1.1\r\nHost: skeg\r\nContent-Length: 100\r\n"
+		for _, conn := range []net.Conn{e.send(head), e.send(head + "\r\n{")} {
+			if _, err := io.Copy(io.Discard, conn); err != nil {
+				e.T.Errorf("a request that never ends should be hung up on: %v", err)
+			}
+		}
+	})
+	try(t, "event streams", func(e trial) {
+		e.start()
+		for i := range 65 {
+			req, err := http.NewRequestWithContext(e.T.Context(), http.MethodGet, e.Skeg.URL+"/v1/events", nil)
+			e.Check(err)
+			req.SetBasicAuth(sandbox.AdminUser, sandbox.AdminPassword)
+			resp, err := http.DefaultClient.Do(req)
+			e.Check(err)
+			defer resp.Body.Close()
+			if refused := resp.StatusCode == http.StatusTooManyRequests; refused != (i == 64) {
+				e.T.Fatalf("stream %d gave %s", i+1, resp.Status)
+			}
+		}
+	})
+	try(t, "votes", func(e trial) {
+		e.Registry.Push("web", firstTag, "1.1.0")
+		e.Deploy("web", firstTag, minor("approvals=2"))
+		e.start()
+		e.Announce("web", "1.1.0")
+		id := "deployment/" + e.NS + "/web:1.1.0"
+		e.Vote("approve", id, "first")
+		for what, ballot := range map[string]api.Ballot{
+			"a voter":   {Identifier: id, Voter: filler(257)},
+			"a comment": {Identifier: id, Voter: "second", Comment: filler(2001)},
+		} {
+			e.wantStatus(what, e.Admin(http.MethodPost, "/v1/approvals", ballot), http.StatusBadRequest)
+		}
+	})
+}
+
+// send opens a connection to Skeg, and writes the start of a request.
+func (e trial) send(text string) net.Conn {
+	conn, err := net.Dial("tcp", e.Skeg.Port.Addr)
+	e.Check(err)
+	e.T.Cleanup(func() { conn.Close() })
+	e.Check(conn.SetDeadline(time.Now().Add(sandbox.Patience)))
+	_, err = io.WriteString(conn, text)
+	e.Check(err)
+	return conn
+}
+
+func TestLimitsOfSettings(t *testing.T) {
+	try(t, "annotations", func(e trial) {
+		many := minor()
+		for i := range 512 {
+			many[fmt.Sprint("keel.sh/policy.c", i)] = "patch"
+		}
+		e.Deploy("many", firstTag, many)
+		e.Deploy("long", firstTag, minor("filter="+strings.Repeat("(x*)*", 40_000)))
+		e.start()
+		e.wantReason("deployment", "many", "the limit is 512")
+		e.wantReason("deployment", "long", "the limit is 4096")
+	})
+	t.Run("plan -f", func(t *testing.T) {
+		e := cluster.NewEnv(t)
+		out, err := e.Command("plan", "--offline", "-f", e.File("big.yaml", "# "+filler(32<<20)))
+		if err == nil || !strings.Contains(out, "limit of 32 MiB") {
+			t.Errorf("a large manifest gave %v: %.300s", err, out)
+		}
+	})
+}
