@@ -142,6 +142,8 @@ func (j *judge) refusal(s *subject, why reason) string {
 		return "its first number looks like a date or a hash, and the repository has ordinary versions"
 	case jumps:
 		return "its first number jumps from " + cmp.Or(run.number(0), "0") + " to " + v.number(0) + ", so it is a date or a hash, not an upgrade"
+	case leadsDown:
+		return "it ranks below a tag that is lower than the running " + running + ", which would be the next update"
 	case equal:
 		return "equal to the running " + running
 	case behindHash:

@@ -26,6 +26,7 @@ const (
 	equal
 	behindHash
 	lower
+	leadsDown
 	notHash
 	bareNumber
 	notVersion
@@ -63,6 +64,8 @@ type judge struct {
 
 	variants  map[flavour]variant
 	hashHeads map[string]bool
+	reach     map[bool]version // by whether the candidate is a bare number
+	lowerKey  []byte
 	bestTier  int // -1 until known
 }
 
@@ -241,11 +244,11 @@ func (j *judge) inOrder(s *subject) reason {
 	run := &j.running
 	switch {
 	case len(j.floor) == 0:
-		// The running tag is outside the pattern, but 1.3.0 is still above glob:1.2.*.
-		versions := parseVersion(run.tag).parts > 1 && parseVersion(s.tag).parts > 1
-		series := j.source == nil && s.hash == "" && run.hash == "" && stem(run.tag) != "" && stem(run.tag) == stem(s.tag)
-		if (versions || series) && bytes.Compare(appendNatural(nil, s.tag), appendNatural(nil, run.tag)) < 0 {
+		if j.plainlyLower(s) {
 			return lower
+		}
+		if bytes.Compare(j.scratch, j.highestLower()) < 0 {
+			return leadsDown
 		}
 		return admitted
 	case run.hash != "" && strings.HasPrefix(s.text, run.head) && (s.hash == "" || s.head != run.head):
@@ -253,6 +256,29 @@ func (j *judge) inOrder(s *subject) reason {
 	default:
 		return j.against(s, j.scratch, j.floor)
 	}
+}
+
+// plainlyLower is for a running tag outside the pattern: 1.3.0 is still above glob:1.2.*.
+func (j *judge) plainlyLower(s *subject) bool {
+	run := &j.running
+	versions := parseVersion(run.tag).parts > 1 && parseVersion(s.tag).parts > 1
+	series := j.source == nil && s.hash == "" && run.hash == "" && stem(run.tag) != "" && stem(run.tag) == stem(s.tag)
+	return (versions || series) && bytes.Compare(appendNatural(nil, s.tag), appendNatural(nil, run.tag)) < 0
+}
+
+// highestLower is the key of the best plainly lower tag. From any tag that ranks below it, it would be an update.
+func (j *judge) highestLower() []byte {
+	if j.lowerKey == nil {
+		j.lowerKey = []byte{}
+		for tag := range j.everyTag() {
+			if s, why := j.screen(tag); why == admitted && j.plainlyLower(&s) {
+				if key, ok := j.appendKey(nil, &s); ok && bytes.Compare(key, j.lowerKey) > 0 {
+					j.lowerKey = key
+				}
+			}
+		}
+	}
+	return j.lowerKey
 }
 
 // against compares a tag's key with the running tag's.

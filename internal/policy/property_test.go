@@ -36,6 +36,7 @@ func anyTag() *rapid.Generator[string] {
 		rapid.StringMatching(`v?[12]\.[0-2](\.(0|9|10))?`),
 		rapid.StringMatching(`v?[12](\.[0-2](\.(0|9|10))?)?`+suffix),
 		rapid.StringMatching(`ci-(9|10|latest|abc1234|0fe1234|1234567)(-[12])?`),
+		rapid.StringMatching(`(99|150|999|1400|9000|20000)(\.1)?(-alpine)?`),
 		rapid.SampledFrom([]string{"latest", "main", "20240105.1", "2024.1.0", "1234567", "8e12345", "1.2.0rc1", "sha256-abc.sig"}),
 	)
 }

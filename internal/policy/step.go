@@ -1,6 +1,9 @@
 package policy
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // asVersion judges a tag under a policy or an order that needs versions.
 func (j *judge) asVersion(s *subject) reason {
@@ -14,7 +17,7 @@ func (j *judge) asVersion(s *subject) reason {
 			return standing
 		}
 	}
-	if !j.adrift && v.jumpsFrom(run) {
+	if !j.adrift && j.jumps(v) {
 		return jumps
 	}
 	if why := j.limit(s); why != admitted {
@@ -130,13 +133,53 @@ const (
 // tier is zero for the versions to take first from a tag such as latest.
 func (j *judge) tier(v version) int {
 	tier := 0
-	if v.jumpsFrom(j.running.version) {
+	if j.jumps(v) {
 		tier |= dateTier
 	}
-	if j.kind.stepwise() && j.kind != all && j.spec.MatchPreRelease && !v.plain() {
+	if j.shuns(v) {
 		tier |= suffixTier
 	}
 	return tier
+}
+
+// shuns reports whether a suffix counts against a version where there is no running one to match.
+func (j *judge) shuns(v version) bool {
+	return j.kind.stepwise() && j.kind != all && j.spec.MatchPreRelease && !v.plain()
+}
+
+// jumps reports whether a first number is a date or a hash: ten times the running one,
+// and ten times any that lesser updates lead to. From 150, with 1400 on offer, 9000
+// would be the next update anyway, and going there at once saves a rollout.
+func (j *judge) jumps(v version) bool {
+	if !v.jumpsFrom(j.running.version) {
+		return false
+	}
+	if j.reach == nil {
+		j.reach = j.climb()
+	}
+	return v.jumpsFrom(j.reach[v.bare()])
+}
+
+// climb finds the highest version that updates reach without a jump: by bare numbers alone, and by any.
+func (j *judge) climb() map[bool]version {
+	var steps []version
+	for tag := range j.everyTag() {
+		s, why := j.screen(tag)
+		// Only a first number above 100 brings 1000 nearer.
+		if v := s.version; why == admitted && len(v.number(0)) > 2 && j.readable(&s) == admitted && j.limit(&s) == admitted && (!j.adrift || !j.shuns(v)) {
+			steps = append(steps, v)
+		}
+	}
+	slices.SortFunc(steps, version.compareFirst)
+	reach := map[bool]version{false: j.running.version, true: j.running.version}
+	for _, step := range steps {
+		for bare, top := range reach {
+			if (!bare || step.bare()) && !step.jumpsFrom(top) && step.compareFirst(top) > 0 {
+				reach[bare] = step
+			}
+		}
+	}
+	return reach
 }
 
 // firstTier is the best tier that the repository has.

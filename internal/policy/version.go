@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,11 @@ func (v version) number(index int) string {
 		rest = rest[min(skipDigits(rest, 0)+1, len(rest)):]
 	}
 	return strings.TrimLeft(rest[:skipDigits(rest, 0)], "0")
+}
+
+func (v version) compareFirst(other version) int {
+	a, b := v.number(0), other.number(0)
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }
 
 // jumpsFrom reports whether the first number is at least 1000 and ten times the other's.
