@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -40,6 +41,9 @@ func serve(ctx context.Context, f flags) (err error) {
 	a.warnIgnored(f)
 	if a.env["GOGC"] == "" {
 		debug.SetGCPercent(gcPercent)
+	}
+	if !a.core.Debug {
+		runtime.MemProfileRate = 0 // nothing serves the profile
 	}
 	scope, err := a.core.scope()
 	if err != nil {
