@@ -17,7 +17,8 @@ import (
 const (
 	maxManifestBytes = 4 << 20
 	maxBlobBytes     = 8 << 20
-	maxReferrers     = 10_000
+	// maxEntries is for the children of an index, the layers of a manifest, and the referrers of an image.
+	maxEntries = 10_000
 
 	// With fewer, a registry answers 404 or swaps an index for one of its children.
 	manifestTypes = string(types.OCIImageIndex + "," + types.OCIManifestSchema1 + "," + types.DockerManifestList + "," + types.DockerManifestSchema2)
@@ -26,7 +27,24 @@ const (
 // Document is a manifest or an index.
 type Document struct {
 	v1.Manifest
-	Manifests []v1.Descriptor `json:"manifests"`
+	Layers    descriptors `json:"layers"`
+	Manifests descriptors `json:"manifests"`
+}
+
+// descriptors is a list that is counted before it is decoded, as an entry of two bytes decodes to over a hundred.
+type descriptors []v1.Descriptor
+
+var errTooManyEntries = fmt.Errorf("the list is over the limit of %d entries", maxEntries)
+
+func (d *descriptors) UnmarshalJSON(list []byte) error {
+	var entries []struct{}
+	if err := json.Unmarshal(list, &entries); err != nil {
+		return err
+	}
+	if len(entries) > maxEntries {
+		return errTooManyEntries
+	}
+	return json.Unmarshal(list, (*[]v1.Descriptor)(d))
 }
 
 // Document fetches a manifest or an index whole. Nothing is cached.
@@ -79,13 +97,14 @@ func AttachmentTag(digest string) string {
 
 func (s *session) referrers(ctx context.Context, digest string) (all []v1.Descriptor, err error) {
 	err = s.walk(ctx, referrersPath+digest, string(types.OCIImageIndex), func(body []byte, next string) (string, error) {
-		var index v1.IndexManifest
-		if err := json.Unmarshal(body, &index); err != nil {
+		var index Document
+		switch err := json.Unmarshal(body, &index); {
+		case errors.Is(err, errTooManyEntries) || len(all)+len(index.Manifests) > maxEntries:
+			return "", errTooManyEntries
+		case err != nil:
 			return "", errors.New("the answer is not an index")
 		}
-		if all = append(all, index.Manifests...); len(all) > maxReferrers {
-			return "", fmt.Errorf("the list is over the limit of %d referrers", maxReferrers)
-		}
+		all = append(all, index.Manifests...)
 		return next, nil
 	})
 	return all, err
@@ -98,12 +117,15 @@ func manifestRequest(method, ref string) request {
 }
 
 func (s *session) document(ctx context.Context, ref string) (doc *Document, digest string, err error) {
-	body, header, err := s.fetch(ctx, manifestRequest(http.MethodGet, ref))
+	body, header, done, err := s.fetch(ctx, manifestRequest(http.MethodGet, ref))
 	if err != nil {
 		return nil, "", err
 	}
+	defer done()
 	doc = &Document{}
-	if err := json.Unmarshal(body, doc); err != nil || doc.SchemaVersion != 2 {
+	if err := json.Unmarshal(body, doc); errors.Is(err, errTooManyEntries) {
+		return nil, "", fmt.Errorf("%s: manifest %s: %w", s.repository, ref, err)
+	} else if err != nil || doc.SchemaVersion != 2 {
 		return nil, "", fmt.Errorf("%s: %s is not an OCI or Docker v2 manifest", s.repository, ref)
 	}
 	claimed := ref
@@ -120,11 +142,15 @@ func (s *session) blob(ctx context.Context, digest string) ([]byte, error) {
 	if !ValidDigest(digest) {
 		return nil, fmt.Errorf("%s: %q is not a digest", s.repository, digest)
 	}
-	body, _, err := s.fetch(ctx, request{method: http.MethodGet, path: "blobs/" + digest, limit: maxBlobBytes})
-	if err == nil && digestOf(body, digest) != digest {
+	body, _, done, err := s.fetch(ctx, request{method: http.MethodGet, path: "blobs/" + digest, limit: maxBlobBytes})
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if digestOf(body, digest) != digest {
 		return nil, fmt.Errorf("%s: blob %s does not match its digest", s.repository, digest)
 	}
-	return body, err
+	return body, nil
 }
 
 // digestOf hashes content with the algorithm of another digest.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/skeg-sh/skeg/internal/backoff"
 )
@@ -49,6 +50,8 @@ type host struct {
 	// logins is for reads that start with one. At start-up that is all of them, and
 	// a caller waiting here costs a third of the memory of a read waiting for a slot.
 	logins chan struct{}
+	// room is for the bytes of large answers.
+	room *semaphore.Weighted
 
 	mu      sync.Mutex // guards the rest
 	status  HostStatus
@@ -61,6 +64,7 @@ func (h *host) init(c *Client, name string) {
 	h.route = cmp.Or(c.routes[canonicalHost(name)], c.routes[""])
 	h.slots, h.hungSlots = make(chan struct{}, inFlight), make(chan struct{}, inFlight)
 	h.logins = make(chan struct{}, inFlight)
+	h.room = semaphore.NewWeighted(hostRoom)
 }
 
 // RoundTrip sends a request that belongs to no repository.

@@ -110,7 +110,7 @@ func (s *session) resolve(ctx context.Context, since time.Time, tag string, want
 	}
 	return s.client.digests.at(contentKey{s.id, tag}, nil).get(ctx, since, func(ctx context.Context, last string) (string, error) {
 		if last != "" || !wantManifest {
-			_, header, err := s.fetch(ctx, manifestRequest(http.MethodHead, tag))
+			_, header, _, err := s.fetch(ctx, manifestRequest(http.MethodHead, tag)) // no body, so no room to give back
 			if digest := header.Get("Docker-Content-Digest"); ValidDigest(digest) {
 				s.scanned()
 				return digest, nil

@@ -101,10 +101,10 @@ func TestLimitsOnContent(t *testing.T) {
 	wantError(t, err, "8 MiB")
 
 	f.on("/referrers/", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"manifests":[%s{}]}`, strings.Repeat("{},", maxReferrers))
+		fmt.Fprintf(w, `{"manifests":[%s{}]}`, strings.Repeat("{},", maxEntries))
 	})
 	_, err = f.client.Referrers(ctx, f.query("app"), digest)
-	wantError(t, err, "10000 referrers")
+	wantError(t, err, "10000 entries")
 
 	indexes, nested := map[string]string{}, []string{f.Push("nested", "1")}
 	for depth := range maxIndexDepth {

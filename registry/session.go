@@ -38,6 +38,7 @@ type session struct {
 	hung      atomic.Bool  // its last request timed out
 	admitted  atomic.Bool  // the repository has answered this credential, so a 404 means what it says
 	refusedAt atomic.Int64 // Unix seconds
+	pageRoom  atomic.Int64 // the most room that a page of its tags has needed
 }
 
 // request is a read below /v2/<repository>/, or of a path from the root.
@@ -61,13 +62,13 @@ func (s *session) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// fetch returns a whole 200 answer, or an error that is safe to show.
-func (s *session) fetch(ctx context.Context, r request) ([]byte, http.Header, error) {
-	body, header, err := s.exchange(ctx, r)
+// fetch returns a whole 200 answer, or an error that is safe to show. The caller calls done once it has decoded the body.
+func (s *session) fetch(ctx context.Context, r request) (body []byte, header http.Header, done func(), err error) {
+	body, header, done, err = s.exchangeInRoom(ctx, r)
 	if err == nil {
 		s.admitted.Store(true)
 		s.refusedAt.Store(0)
-		return body, header, nil
+		return body, header, done, nil
 	}
 	err = describe(err)
 	var status *statusError
@@ -83,7 +84,7 @@ func (s *session) fetch(ctx context.Context, r request) ([]byte, http.Header, er
 		status.dependsOnLogin = refused || status.code == http.StatusNotFound && !s.admitted.Load()
 	}
 	what, _, _ := strings.Cut(r.path, "?")
-	return nil, nil, fmt.Errorf("%s: reading %s: %w", s.repository, what, err)
+	return nil, nil, nil, fmt.Errorf("%s: reading %s: %w", s.repository, what, err)
 }
 
 func (s *session) exchange(ctx context.Context, r request) ([]byte, http.Header, error) {
@@ -119,7 +120,7 @@ func readBody(resp *http.Response, limit int64) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case max(size, resp.ContentLength) > limit:
-			return nil, fmt.Errorf("the answer is over the limit of %d MiB", limit>>20)
+			return nil, tooLargeError(limit)
 		case size < partBytes:
 			return parts[0], nil
 		case n < partBytes:

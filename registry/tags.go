@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -107,9 +108,11 @@ func (l *lister) decode() (last string, err error) {
 	for _, body := range l.unread {
 		var answer struct {
 			Name string   `json:"name"`
-			Tags []string `json:"tags"`
+			Tags tagArray `json:"tags"`
 		}
-		if err := json.Unmarshal(body, &answer); err != nil || answer.Name == "" && answer.Tags == nil {
+		if err := json.Unmarshal(body, &answer); errors.Is(err, errTooManyTags) {
+			return "", err
+		} else if err != nil || answer.Name == "" && answer.Tags == nil {
 			return "", errors.New("the answer is not a tag list")
 		}
 		if last = ""; len(answer.Tags) == pageSize {
@@ -117,21 +120,34 @@ func (l *lister) decode() (last string, err error) {
 		}
 		l.tags = append(l.tags, slices.DeleteFunc(answer.Tags, func(tag string) bool { return !ValidTag(tag) })...)
 		if len(l.tags) > maxTags {
-			return "", fmt.Errorf("the list is over the limit of %d tags", maxTags)
+			return "", errTooManyTags
 		}
 	}
 	l.unread = nil
 	return last, nil
 }
 
-var errPagingLoop = errors.New("the pages go round in a loop")
+// tagArray is counted before it is decoded, as short tags take many times their size.
+type tagArray []string
+
+func (t *tagArray) UnmarshalJSON(list []byte) error {
+	if bytes.Count(list, []byte(",")) >= maxTags {
+		return errTooManyTags
+	}
+	return json.Unmarshal(list, (*[]string)(t))
+}
+
+var (
+	errTooManyTags = fmt.Errorf("the list is over the limit of %d tags", maxTags)
+	errPagingLoop  = errors.New("the pages go round in a loop")
+)
 
 // walk reads a paged list. visit is given each page and the path of the next, and returns the path to go on with.
 func (s *session) walk(ctx context.Context, first, accept string, visit func(body []byte, next string) (string, error)) error {
 	base, _, _ := strings.Cut(first, "?")
 	var seen []string
 	for next := first; next != ""; {
-		body, header, err := s.fetch(ctx, request{http.MethodGet, next, accept, maxPageBytes})
+		body, header, done, err := s.fetch(ctx, request{http.MethodGet, next, accept, maxPageBytes})
 		if err != nil && len(seen) > 0 && errors.Is(err, ErrNotFound) { // the list exists, so this must not pass for "not found"
 			return fmt.Errorf("%s: page %d of %s is missing", s.repository, len(seen)+1, base)
 		} else if err != nil {
@@ -141,6 +157,7 @@ func (s *session) walk(ctx context.Context, first, accept string, visit func(bod
 		if next, err = nextPage(header, base); err == nil {
 			next, err = visit(body, next)
 		}
+		done()
 		switch {
 		case err != nil:
 		case slices.Contains(seen, next):

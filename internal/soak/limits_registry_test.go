@@ -34,10 +34,10 @@ func TestLimitsOfRegistries(t *testing.T) {
 	}{
 		{"tags", "/tags/", "limit of 250000 tags", crowd, pages(1000)},
 		{"pages", "/tags/", "limit of 2500 pages", 1, pages(1)},
-		{"endless page", "/tags/", "MiB", crowd, endless},
+		{"endless page", "/tags/", "32 MiB", crowd, endless},
 		{"dense page", "/tags/", "limit of 250000 tags", crowd, dense(`{"tags":[`, `"a"`, 32<<20)},
 		{"endless manifest", "/manifests/", "4 MiB", crowd, endless},
-		{"dense manifest", "/manifests/", "limit of", crowd, dense(`{"schemaVersion":2,"manifests":[`, `{}`, 4<<20)},
+		{"dense manifest", "/manifests/", "limit of 10000 entries", crowd, dense(`{"schemaVersion":2,"manifests":[`, `{}`, 4<<20)},
 		{"endless configuration", "/blobs/", "8 MiB", crowd, endless},
 	} {
 		try(t, c.name, func(e trial) {
