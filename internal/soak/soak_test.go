@@ -24,7 +24,7 @@ var (
 )
 
 // recovery is how long Skeg has to catch up once the faults have ended. Retries back off, so it is generous.
-const recovery = 3 * time.Minute
+const recovery = 2 * time.Minute
 
 var cluster *sandbox.Cluster
 
@@ -77,6 +77,7 @@ func newWorld(t *testing.T) *world {
 		"HELM3_PROVIDER=true", "REGISTRY_TIMEOUT=3s", "XDG_DATA_HOME=" + w.disk.dir,
 		"GIT_CREDENTIALS_FILE=" + w.File("credentials.yaml", server.Credentials()),
 	}
+	t.Cleanup(func() { w.Check(sandbox.WriteFiles(t.ArtifactDir(), map[string]string{"skeg.log": w.Skeg.Log()})) })
 	w.Start(w.env...)
 	return w
 }

@@ -164,8 +164,10 @@ func (t *team) committed(ctx context.Context) error {
 		return err
 	}
 	err := persist(ctx, func() error {
-		if text, err := t.repo.Read("main", t.file()); err != nil || text != sandbox.DeploymentYAML(t.name, t.image(tag)) {
-			return fmt.Errorf("%s was announced, and Git has (error: %w):\n%s", tag, err, text)
+		if text, err := t.repo.Read("main", t.file()); err != nil {
+			return err
+		} else if text != sandbox.DeploymentYAML(t.name, t.image(tag)) {
+			return fmt.Errorf("%s was announced, and Git has:\n%s", tag, text)
 		}
 		patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":%q}]`, t.image(tag))
 		_, err := t.Cluster.Client.AppsV1().Deployments(t.NS).Patch(ctx, t.name, types.JSONPatchType, patch, metav1.PatchOptions{})
