@@ -9,7 +9,7 @@ STAMP     := -X main.version=$(VERSION) -X main.revision=$(REVISION) -X main.bui
 # The tests that start Skeg take this binary. Go's test cache cannot see it change, hence -count=1.
 WITH_SKEG := SKEG_BINARY=$(CURDIR)/bin/skeg
 
-.PHONY: build release test test-browser lint demo dist bench soak soak-race clean
+.PHONY: build release test test-browser lint demo dist bench soak soak-race fuzz clean
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/skeg ./cmd/skeg
@@ -56,7 +56,14 @@ soak: build
 # A short soak of a binary with the race detector, which alone needs cgo.
 soak-race:
 	CGO_ENABLED=1 go build -race -o bin/skeg-race ./cmd/skeg
-	SKEG_BINARY=$(CURDIR)/bin/skeg-race go test -count=1 -v -short -tags soak ./internal/soak $(ARGS)
+	SKEG_BINARY=$(CURDIR)/bin/skeg-race go test -count=1 -v -short -tags soak -run TestSoak ./internal/soak $(ARGS)
+
+# Go fuzzes one test at a time.
+FUZZTIME ?= 10s
+fuzz:
+	set -e; for found in $$(grep -Ro --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's/func //'); do \
+		go test -run '^$$' -fuzz "^$${found#*:}$$" -fuzztime $(FUZZTIME) "$$(dirname "$${found%:*}")" $(ARGS); \
+	done
 
 clean:
 	rm -rf bin dist
