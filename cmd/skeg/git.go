@@ -17,6 +17,17 @@ func (a *app) wireGit() error {
 	}); ok {
 		options.Images = releases.Images
 	}
-	a.git = git.New(c, options)
+	options.Status = func(id target.ID) (status target.Status) {
+		if a.engine != nil { // a plan has none
+			view, _ := a.engine.View(id)
+			status = view.Status
+		}
+		return status
+	}
+	writer := git.New(c, options)
+	for i, source := range a.sources {
+		a.sources[i] = writer.Watch(source)
+	}
+	a.git = writer
 	return nil
 }

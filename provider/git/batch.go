@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/object"
-
 	"github.com/skeg-sh/skeg/provider/git/internal/memo"
 	"github.com/skeg-sh/skeg/provider/git/remote"
 )
@@ -20,6 +18,10 @@ const (
 	maxTries    = 6
 	maxHalvings = 3
 )
+
+// ownCommits is how many targets of one push get a commit each. More share one,
+// as each commit holds its own copy of every file and folder that it changes.
+const ownCommits = 10
 
 // job is one change in a repository's queue. The queue owns it until done is closed.
 type job struct {
@@ -38,7 +40,7 @@ type written struct {
 	branch string
 	// head is the pull request's branch, if there is anything to propose.
 	head    string
-	files   []string
+	files   string
 	message string
 	// commit holds the change, and tip is the branch after the whole push.
 	commit, tip remote.Hash
@@ -46,7 +48,7 @@ type written struct {
 	already bool
 }
 
-// land commits the jobs of one credential, one commit each, and pushes them together.
+// land commits the jobs of one credential, and pushes them together.
 // A host refuses a whole push for one commit, so a refused batch is halved a few times.
 func (q *repository) land(jobs []*job, halvings int) {
 	q.push(jobs)
@@ -94,16 +96,28 @@ func (b *batch) try(ctx context.Context, jobs []*job) (err error) {
 	if b.refs, err = b.host.Refs(ctx); err != nil {
 		return err
 	}
+	var direct []*job
 	for _, j := range jobs {
-		if j.err, j.refused = j.abandoned(), false; j.err == nil {
-			j.written, j.err = b.add(ctx, j.route)
+		switch j.written, j.err, j.refused = (written{}), j.abandoned(), false; {
+		case j.err != nil:
+		case j.proposes():
+			b.commit(ctx, j)
+		default:
+			direct = append(direct, j)
 		}
+	}
+	size := 1
+	if len(direct) > ownCommits {
+		size = len(direct)
+	}
+	for jobs := range slices.Chunk(direct, size) {
+		b.commit(ctx, jobs...)
 	}
 	if err := b.dropUnchanged(ctx, jobs); err != nil || len(b.updates) == 0 {
 		return err
 	}
 	refused, err := b.host.Push(ctx, b.updates)
-	if b.count("push", cmp.Or(append(slices.Collect(maps.Values(refused)), err)...)); err != nil {
+	if b.writer.count("push", cmp.Or(append(slices.Collect(maps.Values(refused)), err)...)); err != nil {
 		return err
 	}
 	for _, j := range jobs {
@@ -119,41 +133,6 @@ func (b *batch) try(ctx context.Context, jobs []*job) (err error) {
 	return nil
 }
 
-// add commits one change: on top of the batch's others or, for a pull request, always on the base's tip.
-func (b *batch) add(ctx context.Context, r route) (written, error) {
-	branch, base, err := b.base(ctx, r, b.refs)
-	if err != nil {
-		return written{}, err
-	}
-	update, stacked := b.updates[branch]
-	if stacked && !r.proposes() {
-		base = update.New
-	} else {
-		update.Old = base.Commit
-	}
-	edited, files, err := r.edit(base)
-	if err != nil {
-		return written{}, err
-	}
-	w := written{branch: branch, files: files, commit: base.Commit, tip: base.Commit, already: edited.Tree() == base.Tree()}
-	if w.already {
-		return w, nil
-	}
-	if w.message, err = r.message(); err != nil {
-		return written{}, err
-	}
-	author := object.Signature{Name: cmp.Or(r.Author.Name, "Skeg"), Email: cmp.Or(r.Author.Email, "skeg@localhost"), When: time.Now()}
-	if update.New, err = edited.Committed(author, w.message, b.sign); err != nil {
-		return written{}, err
-	}
-	if r.proposes() {
-		w.head = r.headFor(branch)
-		update.Old = b.refs.Branches[w.head]
-	}
-	b.updates[cmp.Or(w.head, branch)], w.commit = update, update.New.Commit
-	return w, nil
-}
-
 // dropUnchanged leaves alone each pull request's branch that has these very files.
 func (b *batch) dropUnchanged(ctx context.Context, jobs []*job) error {
 	var existing []string
@@ -166,7 +145,7 @@ func (b *batch) dropUnchanged(ctx context.Context, jobs []*job) error {
 		return nil
 	}
 	trees, err := b.host.Trees(ctx, existing)
-	b.count("fetch", err)
+	b.writer.count("fetch", err)
 	for _, j := range jobs {
 		if update, ok := b.updates[j.head]; ok && trees[update.Old] == update.New.Tree() {
 			j.commit = update.Old

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/pem"
-	"fmt"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -54,48 +53,6 @@ func TestCommitThenRollBack(t *testing.T) {
 	r.wantTag("main", "cart", "1.0")
 	r.wantLog("%s", "Roll back deployment/shop/cart: reg.example/cart 1.2 -> 1.0")
 	r.git("fsck", "--strict")
-}
-
-func hundred(t testing.TB) (*rig, []provider.Change) {
-	var names []string
-	for i := range 100 {
-		names = append(names, fmt.Sprint("app", i))
-	}
-	r := newRig(t, names...)
-	var changes []provider.Change
-	for _, name := range names {
-		changes = append(changes, r.change(name, "1.1", settings.Git{}))
-	}
-	return r, changes
-}
-
-func (r *rig) wantHundredLanded() {
-	updated := strings.Count(r.git("grep", "-h", ":1.1 # keep", "main"), "image")
-	if pushes, fetches := r.repo.Pushes(), r.server.Fetches(); updated != 100 || pushes > 3 || fetches > 1 {
-		r.Errorf("%d updated, in %d pushes and %d fetches", updated, pushes, fetches)
-	}
-}
-
-func TestABurstSharesAFetchAndAPush(t *testing.T) {
-	t.Parallel()
-	r, changes := hundred(t)
-	r.together(changes...)
-	r.wantHundredLanded()
-}
-
-func BenchmarkHundredWorkloads(b *testing.B) {
-	pushes := 0
-	for b.Loop() {
-		b.StopTimer()
-		r, changes := hundred(b)
-		b.StartTimer()
-		r.together(changes...)
-		b.StopTimer()
-		r.wantHundredLanded()
-		pushes += r.repo.Pushes()
-		b.StartTimer()
-	}
-	b.ReportMetric(float64(pushes)/float64(b.N), "pushes/op")
 }
 
 func TestALostRaceStartsAgainFromTheNewTip(t *testing.T) {

@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +21,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/provider/git/forge"
+	"github.com/skeg-sh/skeg/provider/git/internal/memo"
 	"github.com/skeg-sh/skeg/provider/git/owner"
 	"github.com/skeg-sh/skeg/provider/git/remote"
 )
@@ -37,7 +36,9 @@ type Config struct {
 type Options struct {
 	Cluster dynamic.Interface
 	// Images returns the values paths of a release's images.
-	Images  func(target.ID) []settings.Image
+	Images func(target.ID) []settings.Image
+	// Status returns the engine's word on a target, for the pauses and holds that no setting shows.
+	Status  func(target.ID) target.Status
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -51,6 +52,9 @@ type Writer struct {
 	owners     owner.Finder
 	transports transports
 	images     func(target.ID) []settings.Image
+	status     func(target.ID) target.Status
+	fleet      fleet
+	censuses   memo.Memo[censusKey, *census]
 	log        *slog.Logger
 	operations *prometheus.CounterVec
 	api        *semaphore.Weighted
@@ -61,10 +65,13 @@ type Writer struct {
 
 // New makes a Writer. It reads nothing.
 func New(config Config, options Options) *Writer {
+	if options.Status == nil {
+		options.Status = func(target.ID) target.Status { return target.Status{} }
+	}
 	return &Writer{
 		keyring: keyring{file: config.CredentialsFile},
 		owners:  owner.Finder{Client: options.Cluster, ArgoNamespace: cmp.Or(config.ArgoNamespace, "argocd")},
-		images:  options.Images, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		images:  options.Images, status: options.Status, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		api: semaphore.NewWeighted(apiWidth), repositories: map[string]*repository{},
 		operations: promauto.With(options.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "skeg_git_operations_total", Help: "Fetches from and pushes to Git repositories.",
@@ -78,7 +85,7 @@ func (w *Writer) repository(at address) *repository {
 	defer w.mu.Unlock()
 	q := w.repositories[key]
 	if q == nil {
-		q = &repository{count: w.count, latest: map[string]*remote.Snapshot{}}
+		q = &repository{writer: w, latest: map[string]*remote.Snapshot{}}
 		q.expiry = time.AfterFunc(idle, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -114,7 +121,7 @@ func (w *Writer) choose(ctx context.Context, sources [][]route) (route, error) {
 	var refusal error
 	for _, routes := range sources {
 		for _, r := range routes {
-			files, err := w.repository(r.at).check(ctx, r)
+			steps, err := w.repository(r.at).check(ctx, r)
 			if err == nil && r.proposes() {
 				_, err = r.forge()
 			}
@@ -124,7 +131,7 @@ func (w *Writer) choose(ctx context.Context, sources [][]route) (route, error) {
 			} else if err != nil {
 				return route{}, err
 			}
-			here := strings.Join(files, ", ") + " in " + r.at.String()
+			here := steps.files() + " in " + r.at.String()
 			if place != "" && place != here {
 				return route{}, provider.Blockedf("the image could be set by %s or by %s; choose with gitRepository and gitPath", place, here)
 			}
@@ -159,30 +166,20 @@ func (w *Writer) Apply(ctx context.Context, change provider.Change) (provider.Re
 	return w.write(ctx, r)
 }
 
-// stillWanted keeps a move that was rejected a moment ago out of a new pull request.
-func (w *Writer) stillWanted(ctx context.Context, r route) error {
-	pending := r.change.Pending
-	if !r.proposes() || pending == nil || pending.Stage != target.Proposed ||
-		!slices.ContainsFunc(r.change.Moves, func(m target.Move) bool { return slices.Contains(pending.Moves, m) }) {
-		return nil
-	}
-	pull, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) { return api.Get(ctx, pending.Link) })
-	if err == nil && !pull.Open && !pull.Merged {
-		return fmt.Errorf("%s has just been closed: %w", pending.Link, provider.ErrStale)
-	}
-	return err
-}
-
 func (w *Writer) write(ctx context.Context, r route) (provider.Result, error) {
 	done, err := w.repository(r.at).write(ctx, r)
 	if err != nil {
 		return provider.Result{}, err
 	}
-	files, where := strings.Join(done.files, ", "), fmt.Sprintf("%s of %s", done.branch, r.at)
+	files, where := done.files, fmt.Sprintf("%s of %s", done.branch, r.at)
 	if done.head != "" {
-		pull, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) { return api.Propose(ctx, r.proposal(done)) })
+		pull, err := w.ask(ctx, r.access, func(api forge.Client) (*forge.Pull, error) { return api.Propose(ctx, r.proposal(done)) })
 		if err != nil {
 			return provider.Result{}, err
+		}
+		// A change of gitPath or gitBranch makes a new request.
+		if pending := r.change.Pending; pending != nil && pending.Link != pull.Link {
+			w.withdraw(ctx, r.change)
 		}
 		return provider.Result{Stage: target.Proposed, Link: pull.Link, Detail: fmt.Sprintf("pull request %d changes %s on %s", pull.Number, files, where)}, nil
 	}
@@ -190,39 +187,8 @@ func (w *Writer) write(ctx context.Context, r route) (provider.Result, error) {
 	if done.already {
 		detail = fmt.Sprintf("commit %.10s on %s already has it in %s", done.commit, where, files)
 	}
-	w.withdraw(ctx, r)
+	w.withdraw(ctx, r.change)
 	return provider.Result{Stage: target.Committed, Detail: detail + w.refresh(ctx, r, done.tip.String())}, nil
-}
-
-// ask makes one use of the host's API.
-func (w *Writer) ask(ctx context.Context, r route, call func(forge.Client) (*forge.Pull, error)) (*forge.Pull, error) {
-	api, err := r.forge()
-	if err == nil {
-		err = w.api.Acquire(ctx, 1)
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer w.api.Release(1)
-	return call(api)
-}
-
-// withdraw closes a pull request that the base branch has overtaken.
-func (w *Writer) withdraw(ctx context.Context, r route) {
-	pending := r.change.Pending
-	if pending == nil || pending.Stage != target.Proposed {
-		return
-	}
-	_, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) {
-		pull, err := api.Get(ctx, pending.Link)
-		if err == nil && pull.Open && strings.EqualFold(pull.Link, pending.Link) {
-			err = api.Close(ctx, pull.Number)
-		}
-		return pull, err
-	})
-	if err != nil {
-		w.log.Warn("could not close a pull request that is no longer needed", "target", r.change.Target.ID, "link", pending.Link, "error", err)
-	}
 }
 
 // refresh returns a remark if the controller could not be told. It will still poll, so that is no failure.
@@ -231,38 +197,4 @@ func (w *Writer) refresh(ctx context.Context, r route, commit string) string {
 		return fmt.Sprintf(" (%s could not be asked to refresh: %v)", r.source.Watcher, err)
 	}
 	return ""
-}
-
-// Review reports on the pull request of change.Pending. One that conflicts with its base is rebuilt.
-func (w *Writer) Review(ctx context.Context, change provider.Change) (provider.Result, error) {
-	pending := change.Pending
-	change.Moves, change.Undo = pending.Moves, pending.Undo
-	routes, err := w.routes(ctx, change)
-	if err != nil {
-		return provider.Result{}, err
-	}
-	r := routes[0][0]
-	for _, source := range routes {
-		for _, other := range source {
-			if _, err := other.forge(); err == nil && strings.Contains(pending.Detail+" ", " of "+other.at.String()+" ") {
-				r = other
-				break
-			}
-		}
-	}
-	pull, err := w.ask(ctx, r, func(api forge.Client) (*forge.Pull, error) { return api.Get(ctx, pending.Link) })
-	switch {
-	case err != nil:
-		return provider.Result{}, err
-	case !strings.EqualFold(pull.Link, pending.Link):
-		return provider.Result{}, fmt.Errorf("%s is not in %s, where the settings now lead: %w", pending.Link, r.at, provider.ErrStale)
-	case pull.Merged:
-		detail := strings.TrimSuffix(fmt.Sprintf("%s, and was merged as commit %.10s", pending.Detail, pull.MergeCommit), " as commit ")
-		return provider.Result{Stage: target.Committed, Link: pull.Link, Detail: detail + w.refresh(ctx, r, pull.Link)}, nil
-	case !pull.Open:
-		return provider.Result{}, fmt.Errorf("%s: %w", pull.Link, provider.ErrDeclined)
-	case pull.Conflicts && r.proposes():
-		return w.Apply(ctx, change)
-	}
-	return provider.Result{Stage: target.Proposed, Link: pull.Link, Detail: pending.Detail}, nil
 }

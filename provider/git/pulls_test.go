@@ -83,8 +83,24 @@ func TestAnOvertakenPullRequestIsClosed(t *testing.T) {
 	r.configure("api: {kind: gitlab}")
 	change.Pending = r.apply(change, target.Proposed)
 	r.check(r.repo.Commit("main", gitserver.Files{"apps/cart.yaml": manifest("cart", "1.1")}))
-	r.apply(change, target.Committed)
-	if r.wantPushes(1); !r.repo.Pulls()[0].Closed {
+	result, err := r.review(change, change.Pending)
+	if r.wantPushes(1); err != nil || result.Stage != target.Committed || !r.repo.Pulls()[0].Closed {
+		t.Errorf("got %+v, %v, and %+v", result, err, r.repo.Pulls())
+	}
+}
+
+func TestAPullRequestIsClosedWhereverTheSettingsNowLead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "cart")
+	r.configure("api: {kind: github}")
+	change := r.change("cart", "1.2", settings.Git{WriteBack: settings.PullRequest, Path: "apps/cart.yaml"})
+	change.Pending = r.apply(r.change("cart", "1.1", proposing), target.Proposed)
+	change.Pending = r.apply(change, target.Proposed)
+	if pulls := r.repo.Pulls(); !pulls[0].Closed || pulls[1].Closed {
+		t.Fatalf("got %+v", pulls)
+	}
+	change.Target.Settings = &settings.Settings{}
+	if r.check(r.Withdraw(t.Context(), change)); !r.repo.Pulls()[1].Closed {
 		t.Error("the request is still open")
 	}
 }

@@ -2,32 +2,34 @@ package git
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/provider/git/internal/memo"
+	"github.com/skeg-sh/skeg/provider/git/locate"
 	"github.com/skeg-sh/skeg/provider/git/remote"
+	"github.com/skeg-sh/skeg/registry"
 )
 
 const (
 	// quiet is the pause after which a burst counts as over, and patience the longest that a change waits for one.
 	quiet    = 250 * time.Millisecond
 	patience = 2 * time.Second
-	// maxBatch bounds the commits that wait in memory for one push.
-	maxBatch = 250
+	// maxProposals bounds the pull requests' commits that wait in memory for one push.
+	maxProposals = 250
 	// idle is how long an unused repository's files stay in memory.
 	idle = 5 * time.Minute
 )
 
 // repository is the queue of one repository, and what is known of it.
 type repository struct {
-	count   func(operation string, err error)
-	expiry  *time.Timer
-	refs    memo.Memo[*credential, remote.Refs]
-	fetches memo.Memo[tip, *remote.Snapshot]
-	// editing makes checks take turns, as each holds its own copy of a parsed file.
-	editing sync.Mutex
+	writer   *Writer
+	expiry   *time.Timer
+	refs     memo.Memo[*credential, remote.Refs]
+	fetches  memo.Memo[tip, *remote.Snapshot]
+	indexes  memo.Memo[*remote.Snapshot, *locate.Index]
+	verdicts memo.Memo[verdictKey, struct{}]
 
 	mu       sync.Mutex                  // guards the fields below
 	latest   map[string]*remote.Snapshot // by branch
@@ -43,8 +45,28 @@ type tip struct {
 	commit     remote.Hash
 }
 
+// checkout is a branch's files, ready to be searched.
+type checkout struct {
+	branch, defaultBranch string
+	files                 *remote.Snapshot
+	index                 *locate.Index
+}
+
+func (q *repository) checkout(ctx context.Context, branch string, refs remote.Refs, files *remote.Snapshot) (checkout, error) {
+	index, err := q.indexes.Get(ctx, files, func(context.Context) (*locate.Index, error) { return locate.NewIndex(files), nil })
+	return checkout{branch, refs.Default, files, index}, err
+}
+
+// verdictKey is equal for targets whose neighbours would answer them alike.
+type verdictKey struct {
+	spot      locate.Spot
+	settings  *settings.Settings
+	namespace string
+	to        registry.Ref
+}
+
 // check finds out whether a route would work, from reads that a burst shares.
-func (q *repository) check(ctx context.Context, r route) ([]string, error) {
+func (q *repository) check(ctx context.Context, r route) (steps, error) {
 	q.stir(1)
 	defer q.stir(-1)
 	refs, err := q.refs.Get(ctx, r.credential, func(ctx context.Context) (remote.Refs, error) {
@@ -63,14 +85,19 @@ func (q *repository) check(ctx context.Context, r route) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, base, err := q.base(ctx, r, refs)
+	at, err := q.base(ctx, r, refs)
 	if err != nil {
 		return nil, err
 	}
-	q.editing.Lock()
-	defer q.editing.Unlock()
-	_, files, err := r.edit(base)
-	return files, err
+	all, err := r.plan(at)
+	for _, s := range all {
+		if t := r.change.Target; err == nil && len(s.Edits) > 0 {
+			_, err = q.verdicts.Get(ctx, verdictKey{s.Writes[len(s.Writes)-1], t.Settings, r.namespace(), s.move.To}, func(ctx context.Context) (struct{}, error) {
+				return struct{}{}, q.writer.spare(ctx, r, at, s, false)
+			})
+		}
+	}
+	return all, err
 }
 
 func (q *repository) stir(checks int) {
@@ -81,16 +108,16 @@ func (q *repository) stir(checks int) {
 }
 
 // base returns the route's branch and its files, which are fetched only if the tip has moved.
-func (q *repository) base(ctx context.Context, r route, refs remote.Refs) (string, *remote.Snapshot, error) {
+func (q *repository) base(ctx context.Context, r route, refs remote.Refs) (checkout, error) {
 	branch, err := r.baseBranch(refs)
 	if err != nil {
-		return "", nil, err
+		return checkout{}, err
 	}
 	q.mu.Lock()
 	known := q.latest[branch]
 	q.mu.Unlock()
 	if known != nil && known.Commit == refs.Branches[branch] {
-		return branch, known, nil
+		return q.checkout(ctx, branch, refs, known)
 	}
 	files, err := q.fetches.Get(ctx, tip{r.credential, branch, refs.Branches[branch]}, func(ctx context.Context) (*remote.Snapshot, error) {
 		host, err := r.remote()
@@ -98,12 +125,15 @@ func (q *repository) base(ctx context.Context, r route, refs remote.Refs) (strin
 			return nil, err
 		}
 		files, err := host.Fetch(ctx, branch)
-		if q.count("fetch", err); err == nil {
+		if q.writer.count("fetch", err); err == nil {
 			q.remember(branch, files)
 		}
 		return files, err
 	})
-	return branch, files, err
+	if err != nil {
+		return checkout{}, err
+	}
+	return q.checkout(ctx, branch, refs, files)
 }
 
 func (q *repository) remember(branch string, files *remote.Snapshot) {
@@ -154,8 +184,17 @@ func (q *repository) gather() []*job {
 		time.Sleep(quiet / 5)
 		q.mu.Lock()
 	}
-	taken := min(len(q.waiting), maxBatch)
-	jobs := q.waiting[:taken]
-	q.waiting, q.running = slices.Clone(q.waiting[taken:]), taken > 0
+	var jobs, later []*job
+	proposals := 0
+	for _, j := range q.waiting {
+		if j.proposes() {
+			if proposals++; proposals > maxProposals {
+				later = append(later, j)
+				continue
+			}
+		}
+		jobs = append(jobs, j)
+	}
+	q.waiting, q.running = later, len(jobs) > 0
 	return jobs
 }

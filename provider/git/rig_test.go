@@ -2,6 +2,7 @@ package git_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -24,6 +25,7 @@ type rig struct {
 	*git.Writer
 	server *gitserver.Server
 	repo   *gitserver.Repo
+	parser *settings.Parser
 	file   string // the credentials
 }
 
@@ -39,12 +41,16 @@ func manifest(name, tag string) string {
 }
 
 func newRig(t testing.TB, names ...string) *rig {
-	r := &rig{TB: t, server: must(gitserver.Start(t.TempDir())), file: filepath.Join(t.TempDir(), "credentials.yaml")}
-	t.Cleanup(r.server.Close)
 	files := gitserver.Files{}
 	for _, name := range names {
 		files["apps/"+name+".yaml"] = manifest(name, "1.0")
 	}
+	return rigWith(t, files)
+}
+
+func rigWith(t testing.TB, files gitserver.Files) *rig {
+	r := &rig{TB: t, server: must(gitserver.Start(t.TempDir())), file: filepath.Join(t.TempDir(), "credentials.yaml"), parser: must(settings.NewParser("@every 1m"))}
+	t.Cleanup(r.server.Close)
 	r.repo = must(r.server.Create("acme/deploy", files))
 	r.configure()
 	r.restart()
@@ -92,6 +98,35 @@ func (r *rig) apply(change provider.Change, want target.Stage) *target.Update {
 		r.Fatalf("got %+v, %v; want %s", result, err, want)
 	}
 	return &target.Update{Moves: change.Moves, Stage: result.Stage, Detail: result.Detail, Link: result.Link}
+}
+
+// live is a source of targets, and a sink that drops them.
+type live []*target.Target
+
+func (l live) Run(_ context.Context, sink provider.Sink, _ func()) {
+	for _, t := range l {
+		sink.Set(t)
+	}
+}
+func (live) Set(*target.Target) {}
+func (live) Delete(target.ID)   {}
+func (live) Observed(target.ID) {}
+
+// deployed moves shop/NAME, which the Writer knows to be running, from an image to a tag. Its settings are KEY=VALUE.
+func (r *rig) deployed(name, image, tag string, with ...string) provider.Change {
+	annotations := map[string]string{}
+	for _, setting := range append([]string{"policy=minor", "writeBack=git", "gitRepository=" + r.repo.URL, "gitPath=apps"}, with...) {
+		key, value, _ := strings.Cut(setting, "=")
+		if annotations["keel.sh/"+key] = value; value == "" {
+			delete(annotations, "keel.sh/"+key)
+		}
+	}
+	from := must(registry.ParseRef(image))
+	to := from
+	to.Tag = tag
+	t := &target.Target{ID: target.NewID(target.Deployment, "shop", name), Settings: r.parser.Workload(nil, annotations), Slots: []target.Slot{{Name: "app", Ref: from}}}
+	r.Watch(live{t}).Run(r.Context(), live{}, nil)
+	return provider.Change{Target: t, Moves: []target.Move{{Slot: "app", From: from, To: to}}}
 }
 
 // together checks and applies changes at once, as the engine would.

@@ -46,20 +46,11 @@ func (w *Writer) routes(ctx context.Context, change provider.Change) ([][]route,
 	if err != nil {
 		return nil, err
 	}
-	t := change.Target
-	sources, err := w.owners.Find(ctx, t)
-	var unowned *provider.BlockedError
-	if errors.As(err, &unowned) && t.Settings.Git.Repository == "" {
-		return nil, provider.Blockedf("its Git repository is unknown, as %v; set gitRepository and gitPath", err)
-	} else if unowned != nil || len(sources) == 0 && err == nil {
-		sources = []owner.Source{{}}
-	} else if err != nil {
+	sources, err := w.sources(ctx, change.Target)
+	if err != nil {
 		return nil, err
 	}
-	base := route{change: change}
-	if t.ID.Kind() == target.Release && w.images != nil {
-		base.images = w.images(t.ID)
-	}
+	base := route{change: change, images: w.imagesOf(change.Target)}
 	var all [][]route
 	var refusal error
 	for _, base.source = range sources {
@@ -72,6 +63,25 @@ func (w *Writer) routes(ctx context.Context, change provider.Change) ([][]route,
 		return nil, refusal
 	}
 	return all, nil
+}
+
+// sources returns the owner's sources or, for a target that names its own repository, an empty one.
+func (w *Writer) sources(ctx context.Context, t *target.Target) ([]owner.Source, error) {
+	sources, err := w.owners.Find(ctx, t)
+	_, unowned := errors.AsType[*provider.BlockedError](err)
+	if unowned && t.Settings.Git.Repository == "" {
+		return nil, provider.Blockedf("its Git repository is unknown, as %v; set gitRepository and gitPath", err)
+	} else if unowned {
+		return []owner.Source{{}}, nil
+	}
+	return sources, err
+}
+
+func (w *Writer) imagesOf(t *target.Target) []settings.Image {
+	if t.ID.Kind() != target.Release || w.images == nil {
+		return nil
+	}
+	return w.images(t.ID)
 }
 
 func (w *Writer) routesFrom(r route, credentials []*credential) ([]route, error) {
@@ -141,32 +151,54 @@ func (r route) baseBranch(refs remote.Refs) (string, error) {
 	return branch, nil
 }
 
-// edit makes the change's moves. It returns the files that control them, changed or not.
-func (r route) edit(files *remote.Snapshot) (*remote.Snapshot, []string, error) {
+// step is the plan for one move.
+type step struct {
+	move target.Move
+	locate.Plan
+}
+
+// steps are the plans for a change.
+type steps []step
+
+// files lists those that control the moves, changed or not.
+func (all steps) files() string {
 	var names []string
+	for _, s := range all {
+		if !slices.Contains(names, s.Path) {
+			names = append(names, s.Path)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func (all steps) change() bool {
+	return slices.ContainsFunc(all, func(s step) bool { return len(s.Edits) > 0 })
+}
+
+// plan works out the change's edits, within the credential's paths.
+func (r route) plan(at checkout) (all steps, err error) {
+	own := claims{}
 	for _, move := range r.change.Moves {
 		request, err := r.request(move)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		result, err := locate.Edit(files, r.source.Source, request)
+		plan, err := at.index.Plan(r.source.Source, request)
+		s := step{move, plan}
 		switch {
-		case result.Path != "" && !r.allowsPath(result.Path, r.namespace()):
-			return nil, nil, r.outside(result.Path)
+		case plan.Path != "" && !r.allowsPath(plan.Path, r.namespace()):
+			return nil, r.outside(plan.Path)
 		case errors.Is(err, locate.ErrNotFound):
-			return nil, nil, elsewheref("%s: %v", r.at, err)
+			return nil, elsewheref("%s: %v", r.at, err)
 		case err != nil:
-			return nil, nil, provider.Blockedf("%s: %v", r.at, err)
-		case result.Changed:
-			if files, err = files.With(result.Path, result.File); err != nil {
-				return nil, nil, err
-			}
+			return nil, provider.Blockedf("%s: %v", r.at, err)
+		case own.contest(s):
+			return nil, provider.Blockedf("%s: %s sets the image of several containers, which would move to different versions; give them the same policy, or each a value of its own", r.at, plan.Where)
 		}
-		if !slices.Contains(names, result.Path) {
-			names = append(names, result.Path)
-		}
+		own.add(s)
+		all = append(all, s)
 	}
-	return files, names, nil
+	return all, nil
 }
 
 func (r route) request(move target.Move) (locate.Request, error) {

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/gobwas/glob"
 )
 
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
@@ -78,7 +80,7 @@ func (s *search) build(l level, objects []*object, chain []string) ([]*object, e
 		}
 		objects = append(objects, more...)
 	}
-	if remote {
+	if s.entered[l.dir], s.remote = true, s.remote || remote; remote && s.standIns {
 		objects = append(objects, s.remoteObject(l.own, entries))
 	}
 	objects = generate(l, objects)
@@ -91,10 +93,8 @@ func (s *search) build(l level, objects []*object, chain []string) ([]*object, e
 			return nil, err
 		}
 	}
-	for _, patch := range slices.Concat(l.list("patchesStrategicMerge"), l.list("patches"), l.list("patchesJson6902")) {
-		if err := s.patch(objects, l.dir, patch); err != nil {
-			return nil, err
-		}
+	if err := s.patchAll(objects, l); err != nil {
+		return nil, err
 	}
 	prefix, suffix, namespace := l.text("namePrefix"), l.text("nameSuffix"), cmp.Or(l.text("targetNamespace"), l.text("namespace"))
 	for _, o := range objects {
@@ -151,9 +151,22 @@ func (s *search) scan(dir string) []string {
 		case mode.IsDir():
 			return !recurse || s.has(name, "Chart.yaml")
 		default:
-			return mode != 0 || !isYAML(name) && (s.Instance == "" || path.Ext(name) != ".json")
+			return mode != 0 || !isYAML(name) && (s.Instance == "" || path.Ext(name) != ".json") || s.leftOut(name)
 		}
 	})
+}
+
+// leftOut applies an Application's directory.exclude and directory.include, whose * also matches a slash.
+func (s *search) leftOut(name string) bool {
+	matches := func(key string, unset bool) bool {
+		text := s.spec.Get("directory", key).Text()
+		if text == "" {
+			return unset
+		}
+		pattern, err := glob.Compile(text)
+		return err == nil && pattern.Match(strings.TrimPrefix(name, s.Path+"/"))
+	}
+	return matches("exclude", false) || !matches("include", true)
 }
 
 func (s *search) resource(name string, chain []string) ([]*object, error) {

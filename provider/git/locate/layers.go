@@ -87,9 +87,12 @@ func (s *search) inChart(sources []value) (*place, error) {
 
 // matching lists the files that a name stands for, which may be a glob, or missing.
 func (s *search) matching(pattern string) []string {
+	if s.has(".", pattern) {
+		return []string{pattern}
+	}
 	return slices.DeleteFunc(slices.Clone(s.files.List(path.Dir(pattern))), func(name string) bool {
-		matches, _ := path.Match(pattern, name) // a malformed pattern matches only itself
-		return !matches && name != pattern
+		matches, _ := path.Match(pattern, name) // a malformed pattern matches nothing
+		return !matches
 	})
 }
 
@@ -116,14 +119,14 @@ func inlineLayers(sources []value) ([]layer, error) {
 }
 
 // inReleases looks in the values of Flux HelmReleases.
-func (s *search) inReleases(objects, releases []*object) (*place, error) {
+func (s *search) inReleases(releases []*object) (*place, error) {
 	var places []*place
 	missing := fmt.Errorf("%w: there is no HelmRelease %s", ErrNotFound, s.HelmRelease)
 	for _, release := range releases {
 		if len(releases) > 1 && s.HelmRelease == "" && s.Values != nil && release.name() != s.Name {
 			continue
 		}
-		p, err := s.inRelease(objects, release)
+		p, err := s.inRelease(release)
 		if errors.Is(err, ErrNotFound) {
 			missing = err
 		} else if err != nil {
@@ -141,7 +144,7 @@ func (s *search) inReleases(objects, releases []*object) (*place, error) {
 	return nil, s.ambiguous(places)
 }
 
-func (s *search) inRelease(objects []*object, release *object) (*place, error) {
+func (s *search) inRelease(release *object) (*place, error) {
 	var specs []value
 	for _, l := range release.layers {
 		specs = append(specs, l.value)
@@ -150,12 +153,13 @@ func (s *search) inRelease(objects []*object, release *object) (*place, error) {
 		if p := s.inEntries(entriesOf(renderer.get("kustomize"))); p != nil && s.owns(p.at) {
 			return p, nil
 		} else if p != nil {
+			s.note(p)
 			return nil, sharedError(p.at)
 		}
 	}
 	var below, above []layer
 	for _, from := range option(specs, "valuesFrom").items() {
-		docs, err := s.valuesFrom(objects, from)
+		docs, err := s.valuesFrom(release, from)
 		if err != nil {
 			return nil, err
 		}
@@ -175,10 +179,10 @@ func (s *search) inRelease(objects []*object, release *object) (*place, error) {
 }
 
 // valuesFrom reads a ConfigMap's values, if it is in Git.
-func (s *search) valuesFrom(objects []*object, from value) ([]value, error) {
+func (s *search) valuesFrom(release *object, from value) ([]value, error) {
 	key := cmp.Or(from.Get("valuesKey").Text(), "values.yaml")
-	for _, o := range slices.Backward(objects) {
-		if o.kind != "ConfigMap" || from.Get("kind").Text() != o.kind || from.Get("targetPath") != nil || !slices.Contains(o.names, from.Get("name").Text()) {
+	for _, o := range slices.Backward(s.objects[[2]string{"configmap", from.Get("name").Text()}]) {
+		if from.Get("kind").Text() != o.kind || from.Get("targetPath") != nil || o.namespace != "" && release.namespace != "" && o.namespace != release.namespace {
 			continue
 		}
 		if file := o.generated[key]; file != "" {

@@ -1,11 +1,10 @@
 // Package locate finds the one place in a repository that controls an image, and
-// edits it. It follows what kustomize, Helm, Argo CD and Flux would do with the
+// works out its edit. It follows what kustomize, Helm, Argo CD and Flux would do with the
 // files, without running them, so nothing is fetched or executed. Every error is
 // something that a person has to fix.
 package locate
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,11 +60,18 @@ type Request struct {
 	To       registry.Ref
 }
 
-// Result is the edited file.
-type Result struct {
-	Path    string
-	File    *yamledit.File
-	Changed bool
+// Plan is the move of one image, all in one file.
+type Plan struct {
+	Path string
+	File *yamledit.File
+	// Where names the file and the line, for people.
+	Where fmt.Stringer
+	// Tag is what the place holds now.
+	Tag string
+	// Edits is empty if the file has the image already.
+	Edits []yamledit.Edit
+	// Writes lists what the edits change, to be compared with other workloads' Reads.
+	Writes []Spot
 }
 
 // ErrNotFound means that nothing under the source sets the image.
@@ -90,85 +96,149 @@ func Within(dir, name string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }
 
-// Edit moves an image. Once the file is known, the Result names it even beside an error.
-func Edit(files Files, source Source, request Request) (Result, error) {
-	s := &search{files: files, Source: source, Request: request, reads: map[string]int{}}
+// Plan works out the move of an image. Once the file is known, the Plan names it even beside an error.
+func (x *Index) Plan(source Source, request Request) (Plan, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s := x.search(source, request)
 	p, err := s.find()
 	if err != nil {
-		return Result{}, err
+		return Plan{}, err
 	}
-	result := Result{Path: p.at.path}
+	plan := Plan{Path: p.at.path, File: p.at.file, Where: p.at, Tag: p.holds.tag, Writes: p.loose}
 	if !s.expects(p.holds) {
-		return result, fmt.Errorf("%s holds %.150s, but the cluster runs %s: %s", p.at, p.holds, versionOf(s.Expected[0]), leftAlone)
+		return plan, fmt.Errorf("%s holds %.150s, but the cluster runs %s: %s", p.at, p.holds, versionOf(s.Expected[0]), leftAlone)
 	}
 	if p.at.readOnly != "" {
-		return result, fmt.Errorf("the image is set by %s", p.at.readOnly)
+		return plan, fmt.Errorf("the image is set by %s", p.at.readOnly)
 	}
-	if result.File, err = p.at.file.Apply(slices.Concat(s.companions(p), p.edits)...); err != nil {
-		return result, fmt.Errorf("%s cannot be edited: %w", p.at.path, err)
-	}
-	result.Changed = !bytes.Equal(result.File.Bytes(), p.at.file.Bytes())
-	return result, nil
-}
-
-// search is the state of one Edit.
-type search struct {
-	Source
-	Request
-	files Files
-	spec  value
-	// only is the file that the user chose.
-	only string
-	// reads counts how often the controller would read each file.
-	reads   map[string]int
-	steps   int
-	skipped []string // symbolic links
-}
-
-func (s *search) find() (*place, error) {
-	spec, err := yamledit.Parse(s.Spec)
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", s.Owner, err)
-	}
-	s.spec = value{spec.Docs()[0], &origin{outside: s.Owner}}
-	if s.Chosen != "" {
-		mode, err := s.typeOf(s.Chosen)
-		switch name := path.Base(s.Chosen); {
-		case err != nil:
-			return nil, err
-		case mode.IsDir():
-			s.Path = s.Chosen
-		case slices.Contains(kustomizationNames, name), strings.HasPrefix(name, ".argocd-source"):
-			s.Path = path.Dir(s.Chosen)
-		default:
-			s.only = s.Chosen
-			return s.inChosenFile()
+	for _, edit := range slices.Concat(s.companions(p), p.edits) {
+		if changes, err := edit.Changes(); err != nil {
+			return plan, fmt.Errorf("%s cannot be edited: %w", p.at, err)
+		} else if changes {
+			plan.Edits, plan.Writes = append(plan.Edits, edit), append(plan.Writes, Spot{plan.Path, edit.Spot()})
 		}
 	}
+	return plan, nil
+}
+
+// Reads lists each spot at which an edit might move the image that the request expects. In doubt, it lists more.
+func (x *Index) Reads(source Source, request Request) []Spot {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	// Some other version, so that there are edits to go by.
+	request.To = request.Expected[0]
+	request.To.Tag += "-next"
+	s := x.search(source, request)
+	if p, err := s.find(); err == nil {
+		s.note(p)
+	}
+	return s.noted
+}
+
+// search is the state of one look for an image.
+type search struct {
+	*Index
+	Source
+	Request
+	*rendering
+	spec value
+	// only is the file that the user chose.
+	only string
+	// loaded counts the reads of files besides the rendering's.
+	loaded map[string]int
+	steps  int
+	// standIns is true if remote bases are taken to hold the image.
+	standIns bool
+	// noted is what the image was found to depend on.
+	noted []Spot
+}
+
+func (x *Index) search(source Source, request Request) *search {
+	return &search{Index: x, Source: source, Request: request, rendering: &rendering{}, loaded: map[string]int{}}
+}
+
+func (s *search) note(places ...*place) {
+	for _, p := range places {
+		if s.noted = append(s.noted, p.at.spot("")); p.from.Node != nil {
+			s.noted = append(s.noted, p.from.spot(""))
+		}
+		for _, edit := range p.edits {
+			s.noted = append(s.noted, Spot{p.at.path, edit.Spot()})
+		}
+	}
+}
+
+func (s *search) timesRead(name string) int { return s.reads[name] + s.loaded[name] }
+
+func (s *search) find() (*place, error) {
+	var err error
+	spec := s.specs.get(string(s.Spec), func() (file *yamledit.File) {
+		file, err = yamledit.Parse(s.Spec)
+		return file
+	})
+	if spec == nil {
+		return nil, errors.Join(fmt.Errorf("%s cannot be read", s.Owner), err)
+	}
+	s.spec = value{spec.Docs()[0], &origin{outside: s.Owner}}
+	if s.Chosen == "" {
+		return s.orMarkers(s.inFolder())
+	}
+	mode, err := s.typeOf(s.Chosen)
+	switch name := path.Base(s.Chosen); {
+	case err != nil:
+		return nil, err
+	case mode.IsDir():
+		return s.inChosenFolder(s.Chosen)
+	case slices.Contains(kustomizationNames, name), strings.HasPrefix(name, ".argocd-source"):
+		return s.inChosenFolder(path.Dir(s.Chosen))
+	}
+	s.only = s.Chosen
+	return s.inChosenFile()
+}
+
+func (s *search) hiddenBy(p *place) error {
+	return fmt.Errorf("gitPath names %s, but the image is set by %s; name that, or remove gitPath", s.Chosen, p.at)
+}
+
+// inChosenFolder refuses a base whose version the controller's own folder would hide.
+func (s *search) inChosenFolder(dir string) (*place, error) {
+	if s.Owner != "" && dir != s.Path {
+		if p, err := s.inFolder(); err == nil && s.entered[dir] && p.from.Node == nil && !Within(dir, p.at.path) {
+			return nil, s.hiddenBy(p)
+		}
+	}
+	s.Path, s.rendering, s.loaded = dir, &rendering{}, map[string]int{}
 	return s.orMarkers(s.inFolder())
 }
 
 // inChosenFile still follows the controller, so that an edit which something else would hide is refused.
 func (s *search) inChosenFile() (*place, error) {
-	docs, err := s.load(s.only)
-	if err != nil {
-		return nil, err
+	file := s.renderings.get(renderKey{path: s.only}, func() *rendering {
+		return s.rendered(false, func(reader *search) ([]*object, error) {
+			docs, err := reader.load(s.only)
+			reader.controller = slices.ContainsFunc(docs, isOwner)
+			return objectsOf(docs), err
+		})
+	})
+	if file.err != nil {
+		return nil, file.err
 	}
-	clear(s.reads)
-	if s.Owner != "" && !slices.ContainsFunc(docs, isOwner) {
+	if s.Owner != "" && !file.controller {
 		p, err := s.inFolder()
 		var overridden *overriddenError
 		switch {
 		case errors.As(err, &overridden):
 			return nil, err
 		case err == nil && p.at.path != s.only:
-			return nil, fmt.Errorf("gitPath names %s, but the image is set by %s; name that, or remove gitPath", s.only, p.at)
-		case s.reads[s.only] > 0 && !errors.Is(err, ErrNotFound):
+			return nil, s.hiddenBy(p)
+		case s.timesRead(s.only) > 0 && !errors.Is(err, ErrNotFound):
 			return p, err
 		}
 	}
-	s.reads, s.Path, s.spec.Node = map[string]int{s.only: 1}, s.only, nil
-	p, err := s.inObjects(objectsOf(docs))
+	s.rendering, s.loaded, s.Path, s.spec.Node = file, map[string]int{}, s.only, nil
+	p, err := s.inObjects()
+	docs := s.docs[s.only]
 	for _, doc := range docs {
 		if !errors.Is(err, ErrNotFound) {
 			break
@@ -226,11 +296,18 @@ func (s *search) inFolder() (*place, error) {
 	if isChart || s.ChartElsewhere {
 		return s.inChart(sources)
 	}
-	objects, err := s.render(sources)
-	if err != nil {
-		return nil, err
+	render := func(reader *search) ([]*object, error) { return reader.render(sources) }
+	s.rendering = s.renderings.get(renderKey{s.Path, s.Owner, s.Instance, string(s.Spec)}, func() *rendering { return s.rendered(false, render) })
+	if s.err != nil {
+		return nil, s.err
 	}
-	p, err := s.inObjects(objects)
+	p, err := s.inObjects()
+	if errors.Is(err, ErrNotFound) && s.remote && len(s.pick(s.Kind, s.Namespace, s.Name)) == 0 {
+		if s.rendering = s.rendered(true, render); s.err != nil {
+			return nil, s.err
+		}
+		p, err = s.inObjects()
+	}
 	if errors.Is(err, ErrNotFound) && s.Owner == "" && s.has(s.Path, "values.yaml") {
 		return s.inChart(nil)
 	}
@@ -252,10 +329,14 @@ func (s *search) orMarkers(p *place, err error) (*place, error) {
 }
 
 // some joins the first few of a list.
-func some(names []string) string {
+func some[T any](items []T) string {
 	const most = 8
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	var names []string
+	for _, item := range items[:min(len(items), most)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
 	}
 	return strings.Join(names, ", ")
 }

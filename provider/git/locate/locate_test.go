@@ -78,7 +78,7 @@ func (e example) run(t *testing.T, render bool) {
 		}
 		e.source.Path = cmp.Or(e.source.Path, "prod")
 		request := locate.Request{Kind: "deployment", Namespace: "shop", Name: "cart", Slot: "app", Values: e.values, Expected: []registry.Ref{from}, To: to}
-		result, err := locate.Edit(e.files, e.source, request)
+		result, err := locate.NewIndex(e.files).Plan(e.source, request)
 		for _, want := range e.refusal {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Fatalf("got %v (in %q), want a refusal with %q", err, result.Path, want)
@@ -89,14 +89,18 @@ func (e example) run(t *testing.T, render bool) {
 		} else if err != nil {
 			t.Fatal(err)
 		}
-		got, want := string(result.File.Bytes()), strings.NewReplacer(e.edit...).Replace(e.files[e.file])
-		if result.Path != e.file || got != want || !result.Changed {
+		edited, err := result.File.Apply(result.Edits...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, want := string(edited.Bytes()), strings.NewReplacer(e.edit...).Replace(e.files[e.file])
+		if result.Path != e.file || got != want {
 			t.Fatalf("%s became\n%s\nwant %s to be\n%s", result.Path, got, e.file, want)
 		}
 		after := maps.Clone(e.files)
 		after[e.file] = got
-		if again, err := locate.Edit(after, e.source, request); err != nil || again.Changed {
-			t.Errorf("a second edit: changed %t, error %v", again.Changed, err)
+		if again, err := locate.NewIndex(after).Plan(e.source, request); err != nil || len(again.Edits) > 0 {
+			t.Errorf("a second edit: %d changes, error %v", len(again.Edits), err)
 		}
 		if render {
 			if before := kustomize(t, e.files); !strings.Contains(before, "image: "+from.String()+"\n") {
@@ -143,9 +147,6 @@ func TestKustomize(t *testing.T) {
 	bump, quoted := []string{"1.9", "1.10"}, []string{"1.9", `"1.10"`}
 	added := []string{"../base\n", "../base\nimages:\n  - name: " + repo + "\n    newTag: \"1.10\"\n"}
 	patch := "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: cart}\nspec: {template: {spec: {containers: [{name: app, image: '" + live + "'}]}}}\n"
-	gated := func(name, votes string) string {
-		return deployment(name+"\n  annotations: {keel.sh/approvals: '"+votes+"'}", live)
-	}
 	for _, e := range []example{
 		{name: "its own manifest", files: files{overlay: "resources: [a.yaml]\n", "prod/a.yaml": deployment("other", repo+":1.9 #") + "---\n" + deployment("cart", live)},
 			file: "prod/a.yaml", edit: []string{"1.9\n", "1.10\n"}},
@@ -177,8 +178,8 @@ func TestKustomize(t *testing.T) {
 		{name: "gitPath insists on the base", files: onBase(live, ""), source: locate.Source{Owner: "Kustomization", Chosen: "base/app.yaml"}, file: "base/app.yaml", edit: bump},
 
 		{name: "an entry would move a neighbour", files: onBase(live, "", "base/app.yaml", deployment("cart", live)+"---\n"+deployment("worker", live)), refusal: []string{"also move Deployment worker"}},
-		{name: "an entry would move a neighbour past its gate", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n", "base/app.yaml", gated("cart", "1")+"---\n"+gated("worker", "2")),
-			refusal: []string{"prod/kustomization.yaml:3", "Deployment worker", "keel.sh/approvals"}},
+		{name: "gitPath names a folder that is overridden", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n"),
+			source: locate.Source{Owner: "Kustomization", Chosen: "base"}, refusal: []string{"set by prod/kustomization.yaml:3"}},
 		{name: "gitPath names a file that is overridden", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n"),
 			source: locate.Source{Owner: "Kustomization", Chosen: "base/app.yaml"}, refusal: []string{"set by prod/kustomization.yaml:3"}},
 		{name: "someone else's version", files: onBase(repo+":1.8", ""), refusal: []string{"holds 1.8, but the cluster runs 1.9"}},
@@ -198,8 +199,10 @@ func TestKustomize(t *testing.T) {
 	}
 	remote := "resources:\n- https://git.example/base\n"
 	for _, e := range []example{
-		{name: "neighbours behind the same gate move together", files: onBase(live, "images: [{name: '"+repo+"', newTag: '1.9'}]\n", "base/app.yaml", gated("cart", "1")+"---\n"+gated("worker", "1")),
-			file: overlay, edit: bump},
+		{name: "a patched workload beside a remote base", files: onBase(repo+":1.0", "- https://git.example/base\npatches: [{path: p.yaml}]\n", "prod/p.yaml", patch), file: "prod/p.yaml", edit: bump},
+		{name: "a patch for a namesake in another namespace", files: files{overlay: "resources: [a.yaml]\npatches: [{path: p.yaml}]\n",
+			"prod/a.yaml": deployment("cart\n  namespace: shop", live) + "---\n" + deployment("cart\n  namespace: bank", repo+":1.0"), "prod/p.yaml": deployment("cart\n  namespace: bank", live)},
+			file: "prod/a.yaml", edit: bump},
 		{name: "a remote base", files: files{overlay: remote}, file: overlay, edit: []string{"/base\n", added[1][2:]}},
 		{name: "a remote base's entry", files: files{overlay: remote + "images:\n- name: x\n  newName: " + repo + "\n  newTag: 1.9\n"}, file: overlay, edit: quoted},
 		{name: "a remote base's patch", files: files{overlay: remote + "patchesStrategicMerge: [p.yaml]\n", "prod/p.yaml": patch}, file: "prod/p.yaml", edit: bump},
@@ -233,6 +236,8 @@ func TestPlainFoldersAndMarkers(t *testing.T) {
 		{name: "another namespace's namesake", files: files{"prod/d.yaml": deployment("cart\n  namespace: bank", live)}, refusal: []string{"no deployment cart"}},
 		{name: "a link in the folder", files: files{"prod/d.yaml": "->", "bank/d.yaml": deployment("cart", live)}, refusal: []string{"not followed: prod/d.yaml"}},
 		{name: "Argo CD does not recurse unasked", files: files{"prod/x/d.yaml": deployment("cart", live)}, source: argo("{}"), refusal: []string{"no deployment cart"}},
+		{name: "a file that Argo CD excludes", files: files{"prod/d.yaml": deployment("cart", live), "prod/old.yaml": deployment("cart", live), "prod/t.yaml": "{{ a }}: {{"},
+			source: argo("directory: {exclude: '{old,t}.yaml'}"), file: "prod/d.yaml", edit: bump},
 		{name: "a chosen file without the workload", files: files{"d.yaml": deployment("till", live)}, source: locate.Source{Chosen: "d.yaml"}, refusal: []string{"in d.yaml", "no deployment cart"}},
 		{name: "a missing folder", files: files{"a": ""}, refusal: []string{"prod does not exist"}},
 	} {

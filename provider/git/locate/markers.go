@@ -28,14 +28,16 @@ func markerOf(n *yamledit.Node) marker {
 }
 
 // marked lists a document's marked scalars by policy and part.
-func marked(root *yamledit.Node) map[marker][]*yamledit.Node {
-	found := map[marker][]*yamledit.Node{}
-	for n := range root.Scalars() {
-		if m := markerOf(n); m.policy != "" {
-			found[m] = append(found[m], n)
+func (x *Index) marked(root *yamledit.Node) map[marker][]*yamledit.Node {
+	return x.marks.get(root, func() map[marker][]*yamledit.Node {
+		found := map[marker][]*yamledit.Node{}
+		for n := range root.Scalars() {
+			if m := markerOf(n); m.policy != "" {
+				found[m] = append(found[m], n)
+			}
 		}
-	}
-	return found
+		return found
+	})
 }
 
 // companions moves what the place's document marks with the same policy and holds the same version.
@@ -45,7 +47,7 @@ func (s *search) companions(p *place) []yamledit.Edit {
 		return nil
 	}
 	var edits []yamledit.Edit
-	all := marked(p.at.Root())
+	all := s.marked(p.at.Root())
 	for _, n := range all[marker{policy, ""}] {
 		if name, holds := splitImage(n.Text()); s.names(name) && holds == p.holds {
 			edits = append(edits, s.whole(value{n, p.at.origin}).edits...)
@@ -64,58 +66,77 @@ func (s *search) companions(p *place) []yamledit.Edit {
 	return edits
 }
 
+// markersIn files the marked versions of files under the lastName of their image, or "" if no marker names it.
+func (x *Index) markersIn(files ...string) map[string][]value {
+	found := map[string][]value{}
+	for _, file := range files {
+		for _, doc := range x.docs[file] {
+			all := x.marked(doc.Node)
+			for n := range doc.Scalars() {
+				m, image := markerOf(n), ""
+				if names := all[marker{m.policy, "name"}]; m.part == "" {
+					image = n.Text()
+				} else if len(names) > 0 {
+					image = names[0].Text()
+				}
+				if m.policy != "" && (m.part == "" || m.part == "tag" || m.part == "digest" && len(all[marker{m.policy, "tag"}]) == 0) {
+					found[lastName(image)] = append(found[lastName(image)], value{n, doc.origin})
+				}
+			}
+		}
+	}
+	return found
+}
+
 // inMarkers looks through every file that the search has read.
 func (s *search) inMarkers() (*place, error) {
+	if s.markers == nil {
+		s.markers = s.markersIn(slices.Sorted(maps.Keys(s.reads))...)
+	}
+	sets := []map[string][]value{s.markers}
+	for _, file := range slices.Sorted(maps.Keys(s.loaded)) {
+		sets = append(sets, s.fileMarkers.get(file, func() map[string][]value { return s.markersIn(file) }))
+	}
 	var places []*place
-	s.steps = 0 // these have been counted
-	for _, name := range slices.Sorted(maps.Keys(s.reads)) {
-		docs, err := s.load(name)
-		if err != nil {
-			return nil, err
-		}
-		for _, doc := range docs {
-			found, err := s.markedIn(doc)
-			if err != nil {
+	for _, set := range sets {
+		for _, at := range slices.Concat(set[lastName(s.To.Name)], set[""]) {
+			if p, err := s.ofMarker(at); err != nil {
 				return nil, err
+			} else if p != nil {
+				places = append(places, p)
 			}
-			places = append(places, found...)
 		}
 	}
 	return s.theOne(places)
 }
 
-func (s *search) markedIn(doc value) (places []*place, err error) {
-	all := marked(doc.Node)
-	for n := range doc.Scalars() {
-		m, at := markerOf(n), value{n, doc.origin}
-		if m.policy == "" {
-			continue
+// ofMarker returns nil for another image's marker.
+func (s *search) ofMarker(at value) (*place, error) {
+	m, all := markerOf(at.Node), s.marked(at.Root())
+	if m.part == "" {
+		if name, _ := splitImage(at.Text()); s.names(name) {
+			return s.whole(at), nil
 		}
-		names, tags, digests := all[marker{m.policy, "name"}], all[marker{m.policy, "tag"}], all[marker{m.policy, "digest"}]
-		if m.part == "" {
-			if name, _ := splitImage(n.Text()); s.names(name) {
-				places = append(places, s.whole(at))
-			}
-			continue
-		}
-		if m.part != "tag" && (m.part != "digest" || len(tags) > 0) {
-			continue
-		}
-		// The edits are its companions.
-		p := &place{at: at}
-		if len(tags) > 0 {
-			p.holds.tag = n.Text()
-		}
-		if len(digests) > 0 {
-			p.holds.digest = digests[0].Text()
-		}
-		if len(names) > 0 && !s.names(names[0].Text()) || len(names) == 0 && (p.holds == version{} || !s.expects(p.holds)) {
-			continue
-		}
-		if (s.To.Digest != "") != (len(digests) > 0) && (len(digests) == 0 || len(tags) == 0) {
-			return nil, fmt.Errorf("the markers at %s cannot express %s: mark both a :tag and a :digest", at, versionOf(s.To))
-		}
-		places = append(places, p)
+		return nil, nil
 	}
-	return places, nil
+	names, tags, digests := all[marker{m.policy, "name"}], all[marker{m.policy, "tag"}], all[marker{m.policy, "digest"}]
+	// The edits are its companions.
+	p := &place{at: at}
+	if len(tags) > 0 {
+		p.holds.tag = at.Text()
+	}
+	if len(digests) > 0 {
+		p.holds.digest = digests[0].Text()
+	}
+	if len(names) > 0 && !s.names(names[0].Text()) || len(names) == 0 && (p.holds == version{} || !s.expects(p.holds)) {
+		return nil, nil
+	}
+	if len(digests) > 0 {
+		p.from = value{digests[0], at.origin}
+	}
+	if (s.To.Digest != "") != (len(digests) > 0) && (len(digests) == 0 || len(tags) == 0) {
+		s.note(p)
+		return nil, fmt.Errorf("the markers at %s cannot express %s: mark both a :tag and a :digest", at, versionOf(s.To))
+	}
+	return p, nil
 }

@@ -15,8 +15,6 @@ type object struct {
 	kind, namespace string
 	names           []string // every name that it has had, the current one last
 	uses            []*use
-	// metadata is that of the manifest and of each patch.
-	metadata []*yamledit.Node
 	// layers are a HelmRelease's values, lowest first.
 	layers []layer
 	// generated maps a generated ConfigMap's keys to files.
@@ -27,6 +25,7 @@ func (o *object) name() string { return o.names[len(o.names)-1] }
 
 // use is one container's or volume's image.
 type use struct {
+	of   *object
 	slot string
 	list string // containers, initContainers or volumes
 	name string
@@ -40,12 +39,16 @@ type use struct {
 	replacedBy value
 }
 
+func (u *use) String() string { return fmt.Sprintf("%s %s (%s)", u.of.kind, u.of.name(), u.slot) }
+
 // passage is how a use went through one kustomization's images.
 type passage struct {
 	kustomization value
 	name          string // as it came in
 	entry         *entry // one that only renamed it
 }
+
+func (p passage) spot() Spot { return p.kustomization.spot(p.name) }
 
 func objectsOf(docs []value) []*object {
 	var objects []*object
@@ -64,7 +67,6 @@ func objectsOf(docs []value) []*object {
 
 // merge lays a manifest or a strategic merge patch over the object.
 func (o *object) merge(doc value) {
-	o.metadata = append(o.metadata, doc.Get("metadata"))
 	if o.kind == "HelmRelease" {
 		if spec := doc.get("spec"); spec.IsMap() {
 			o.layers = append(o.layers, layer{value: spec, under: []string{"values"}})
@@ -113,23 +115,15 @@ func (u *use) set(image value) {
 	}
 }
 
-// pick returns the objects that may be the named one. A variable stands for anything.
-func pick(objects []*object, kind, namespace, name string) []*object {
-	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool {
-		return !strings.EqualFold(o.kind, kind) || o.name() != name && name != "" ||
-			o.namespace != "" && o.namespace != namespace && namespace != "" && !strings.Contains(o.namespace, "${")
-	})
-}
-
-func (s *search) inObjects(objects []*object) (*place, error) {
+func (s *search) inObjects() (*place, error) {
 	if s.HelmRelease != "" {
-		return s.inReleases(objects, pick(objects, "HelmRelease", s.HelmReleaseNamespace, s.HelmRelease))
+		return s.inReleases(s.pick("HelmRelease", s.HelmReleaseNamespace, s.HelmRelease))
 	}
-	workloads := pick(objects, s.Kind, s.Namespace, s.Name)
+	workloads := s.pick(s.Kind, s.Namespace, s.Name)
 	var places []*place
 	for _, o := range workloads {
 		if u := o.use(s.Slot); u != nil && u.setter.Node != nil {
-			p, err := s.ofUse(objects, o, u)
+			p, err := s.ofUse(u)
 			if err != nil {
 				return nil, err
 			}
@@ -147,19 +141,22 @@ func (s *search) inObjects(objects []*object) (*place, error) {
 	case len(places) == 1:
 		return inGit(places[0])
 	case len(workloads) == 0 && s.Owner == "":
-		if p, err := s.inReleases(objects, pick(objects, "HelmRelease", "", "")); !errors.Is(err, ErrNotFound) {
+		if p, err := s.inReleases(s.pick("HelmRelease", "", "")); !errors.Is(err, ErrNotFound) {
 			return p, err
 		}
 	}
 	// What comes from a remote base or a chart can still be set by an entry.
-	if stand := pick(objects, remoteKind, "", ""); len(stand) > 0 && s.Values == nil {
-		return s.ofRemote(objects, stand)
+	if stand := s.pick(remoteKind, "", ""); len(stand) > 0 && s.Values == nil {
+		return s.ofRemote(stand)
 	}
 	return nil, fmt.Errorf("%w: there is no %s %s with %q", ErrNotFound, s.Kind, s.Name, s.Slot)
 }
 
 // ofUse finds where to move one container's image.
-func (s *search) ofUse(objects []*object, o *object, u *use) (*place, error) {
+func (s *search) ofUse(u *use) (*place, error) {
+	if s.noted = append(s.noted, u.setter.spot("")); u.entry != nil {
+		s.note(s.ofEntry(u.entry))
+	}
 	switch {
 	case u.replacedBy.Node != nil:
 		return nil, fmt.Errorf("%w: it comes from the replacement at %s", ErrNotFound, u.replacedBy)
@@ -168,34 +165,29 @@ func (s *search) ofUse(objects []*object, o *object, u *use) (*place, error) {
 	case !s.names(u.name) && !strings.Contains(u.name, "$"):
 		return nil, fmt.Errorf("%s gives %q the image %s, but the cluster runs %s: %s", u.setter, u.slot, u.name, s.To.Name, leftAlone)
 	case u.entry != nil && s.owns(u.entry.versionAt()):
-		return s.ofEntry(u.entry), gatedNeighbour(objects, o, u.entry)
+		return s.ofEntry(u.entry), nil
 	case u.entry == nil && s.owns(u.setter):
 		return s.whole(u.setter), nil
 	}
-	return s.override(objects, o, u)
+	return s.override(u)
 }
 
 // override sets an image that comes from a shared base in the nearest kustomization where that moves nothing else.
-func (s *search) override(objects []*object, o *object, u *use) (*place, error) {
+func (s *search) override(u *use) (*place, error) {
 	for _, pass := range u.passed {
-		if !s.owns(pass.kustomization) {
+		// Another environment may set it in a kustomization that this one builds on.
+		p := s.newEntry(pass)
+		if s.note(p); !s.owns(pass.kustomization) {
 			continue
 		}
-		var others []string
-		for _, other := range objects {
-			for _, v := range other.uses {
-				moves := v == u || other == o && slices.Contains(s.Together, v.slot) || other.kind == remoteKind
-				if !moves && slices.ContainsFunc(v.passed, func(p passage) bool { return p.kustomization.Node == pass.kustomization.Node && p.name == pass.name }) {
-					others = append(others, fmt.Sprintf("%s %s (%s)", other.kind, other.name(), v.slot))
-				}
-			}
-		}
+		others := slices.DeleteFunc(slices.Clone(s.passing[pass.spot()]), func(v *use) bool {
+			return v == u || v.of == u.of && slices.Contains(s.Together, v.slot) || v.of.kind == remoteKind
+		})
 		if len(others) > 0 {
 			return nil, fmt.Errorf("the image comes from a shared base, and an images entry in %s would also move %s; add the entry yourself, with newTag, if they move together, or else a patch",
 				pass.kustomization.path, some(others))
 		}
-		p := s.newEntry(pass)
-		p.holds = u.orLatest()
+		p.holds, p.from = u.orLatest(), u.setter
 		return p, nil
 	}
 	return nil, fmt.Errorf("%s is shared, and %s has no kustomization of its own to override it in; add one, or set gitPath to the file", u.setter, s.Path)
@@ -223,7 +215,7 @@ func (s *search) remoteObject(kustomization value, entries []entry) *object {
 	return &object{doc: kustomization, kind: remoteKind, names: []string{""}, uses: []*use{u}}
 }
 
-func (s *search) ofRemote(objects, standIns []*object) (*place, error) {
+func (s *search) ofRemote(standIns []*object) (*place, error) {
 	var places []*place
 	for _, o := range standIns {
 		if u := o.uses[0]; u.entry != nil && s.owns(u.entry.versionAt()) {
@@ -236,7 +228,7 @@ func (s *search) ofRemote(objects, standIns []*object) (*place, error) {
 	if len(standIns) > 1 {
 		return nil, fmt.Errorf("%w: it may come from any of several remote bases", ErrNotFound)
 	}
-	p, err := s.override(objects, standIns[0], standIns[0].uses[0])
+	p, err := s.override(standIns[0].uses[0])
 	if err != nil {
 		return nil, err
 	}

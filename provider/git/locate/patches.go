@@ -6,12 +6,38 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 )
 
+// patchAll applies a level's patches. Most name their object, and need look at no other.
+func (s *search) patchAll(objects []*object, l level) error {
+	byName := sync.OnceValue(func() map[string][]*object {
+		named := map[string][]*object{}
+		for _, o := range objects {
+			for _, name := range slices.Compact(slices.Clone(o.names)) {
+				named[name] = append(named[name], o)
+			}
+		}
+		return named
+	})
+	among := func(name string) []*object {
+		if s.standIns || name == "" || regexp.QuoteMeta(name) != name {
+			return objects
+		}
+		return byName()[name]
+	}
+	for _, patch := range slices.Concat(l.list("patchesStrategicMerge"), l.list("patches"), l.list("patchesJson6902")) {
+		if err := s.patch(among, l.dir, patch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // patch applies what a strategic merge or JSON patch does to images and values.
-func (s *search) patch(objects []*object, dir string, patch value) error {
+func (s *search) patch(among func(name string) []*object, dir string, patch value) error {
 	var docs []value
 	var err error
 	switch {
@@ -23,13 +49,14 @@ func (s *search) patch(objects []*object, dir string, patch value) error {
 		docs, err = s.loadFrom(dir, cmp.Or(patch.Text(), patch.Get("path").Text()))
 	}
 	for _, doc := range docs {
+		name, namespace := doc.Get("metadata", "name").Text(), doc.Get("metadata", "namespace").Text()
 		selects := func(o *object) bool {
-			return o.kind == doc.Get("kind").Text() && slices.Contains(o.names, doc.Get("metadata", "name").Text())
+			return o.kind == doc.Get("kind").Text() && slices.Contains(o.names, name) && o.mayBeIn(func(text string) bool { return namespace == "" || text == namespace })
 		}
 		if target := patch.get("target"); target.Node != nil {
-			selects = selector(target)
+			name, selects = target.Get("name").Text(), selector(target)
 		}
-		for _, o := range objects {
+		for _, o := range among(name) {
 			if o.kind == remoteKind && doc.Get("metadata", "name").Text() == s.Name {
 				s.patchRemote(o, doc)
 			}
@@ -46,11 +73,16 @@ func (s *search) patch(objects []*object, dir string, patch value) error {
 
 // patchRemote turns a remote base's stand-in into the workload once a patch gives that its image.
 func (s *search) patchRemote(o *object, doc value) {
-	for _, patched := range pick(objectsOf([]value{doc}), s.Kind, "", "") {
-		if u := patched.use(s.Slot); u != nil && u.setter.Node != nil {
+	for _, patched := range objectsOf([]value{doc}) {
+		if u := patched.use(s.Slot); u != nil && strings.EqualFold(patched.kind, s.Kind) && u.setter.Node != nil {
 			*o = *patched
 		}
 	}
+}
+
+// mayBeIn goes by the namespace that the object has now, or had in its manifest.
+func (o *object) mayBeIn(namespace func(string) bool) bool {
+	return o.namespace == "" || namespace(o.namespace) || namespace(cmp.Or(o.doc.Get("metadata", "namespace").Text(), "default"))
 }
 
 // selector reads a patch's or a replacement's target.
@@ -59,7 +91,7 @@ func selector(target value) func(*object) bool {
 		pattern, err := regexp.Compile("^(?:" + cmp.Or(target.Get(key).Text(), ".*") + ")$")
 		return func(text string) bool { return err == nil && pattern.MatchString(text) }
 	}
-	kind, name := matcher("kind"), matcher("name")
+	kind, name, namespace := matcher("kind"), matcher("name"), matcher("namespace")
 	selected := func(o *object, key, field string) bool {
 		set := labels.Set{}
 		for k, v := range o.doc.Get("metadata", field).Pairs() {
@@ -69,7 +101,8 @@ func selector(target value) func(*object) bool {
 		return err == nil && selector.Matches(set)
 	}
 	return func(o *object) bool {
-		return kind(o.kind) && slices.ContainsFunc(o.names, name) && selected(o, "labelSelector", "labels") && selected(o, "annotationSelector", "annotations")
+		return kind(o.kind) && slices.ContainsFunc(o.names, name) && o.mayBeIn(namespace) &&
+			selected(o, "labelSelector", "labels") && selected(o, "annotationSelector", "annotations")
 	}
 }
 

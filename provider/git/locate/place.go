@@ -65,7 +65,13 @@ type place struct {
 	edits []yamledit.Edit
 	// key is the values path, for people.
 	key string
+	// from is what holds the version, if the edits override it and do not change it.
+	from value
+	// loose stands for the images whose tag a chart may take from this place, although no value says so.
+	loose []Spot
 }
+
+func (p *place) String() string { return strings.TrimSpace(p.at.String() + " " + p.key) }
 
 // whole is a scalar that holds a full reference. The name keeps its spelling.
 func (s *search) whole(at value) *place {
@@ -102,11 +108,12 @@ func (s *search) theOne(places []*place) (*place, error) {
 			places = kept
 		}
 	}
+	s.note(places...)
 	first := places[0]
 	for _, p := range places[1:] {
 		policy := markerOf(p.at.Node).policy
 		linked := policy != "" && policy == markerOf(first.at.Node).policy && p.at.Root() == first.at.Root()
-		if !linked && (p.at.Node != first.at.Node || !p.at.IsScalar()) {
+		if p.at.path != first.at.path || !linked && (p.at.Node != first.at.Node || !p.at.IsScalar()) {
 			return nil, s.ambiguous(places)
 		}
 		first.edits = append(first.edits, p.edits...)
@@ -115,10 +122,7 @@ func (s *search) theOne(places []*place) (*place, error) {
 }
 
 func (s *search) ambiguous(places []*place) error {
-	var names []string
-	for _, p := range places {
-		names = append(names, strings.TrimSpace(p.at.String()+" "+p.key))
-	}
+	s.note(places...)
 	return fmt.Errorf("%s could be set by any of %s; choose one with gitPath (FILE#KEY for Helm values) or a $imagepolicy marker",
-		s.To.Name, some(names))
+		s.To.Name, some(places))
 }

@@ -108,8 +108,8 @@ func (s *search) load(name string) ([]value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", name, err)
 	}
-	s.reads[name]++
-	return docsOf(file, &origin{path: name, file: file}), nil
+	s.loaded[name]++
+	return s.docs.get(name, func() []value { return docsOf(file, &origin{path: name, file: file}) }), nil
 }
 
 // loadFrom reads a file that is named relative to a folder.
@@ -127,7 +127,7 @@ func (s *search) owns(v value) bool {
 	if v.outside != "" || v.path == s.only || markerOf(v.Node).policy != "" {
 		return true
 	}
-	return Within(s.Path, v.path) && s.reads[v.path] == 1
+	return Within(s.Path, v.path) && s.timesRead(v.path) == 1
 }
 
 func isYAML(name string) bool {

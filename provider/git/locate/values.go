@@ -80,8 +80,55 @@ func stack(layers []layer) *tree {
 // fields are the values paths of one image. Without tag, the tag is part of name; without digest, that follows the tag.
 type fields struct{ name, tag, digest []string }
 
+// values is a stack of layers, merged.
+type values struct {
+	layers []layer
+	root   *tree
+	// sites lists the paths at which an image may be described, by its lastName, or under "" if they name none.
+	sites map[string][][]string
+}
+
+var (
+	nameKeys = []string{"repository", "repo", "imageName", "image", "name"}
+	tagKeys  = []string{"tag", "imageTag", "version"}
+)
+
+func sitesOf(t *tree, at []string, sites map[string][][]string) map[string][][]string {
+	var names []string
+	if t.text() != "" {
+		names = append(names, lastName(t.text()))
+	}
+	for _, key := range nameKeys {
+		if text := t.text(key); text != "" {
+			names = append(names, lastName(text))
+		}
+	}
+	// The key "name" may be about something else.
+	if t.text("repository") == "" && slices.ContainsFunc(tagKeys, func(key string) bool { return t.text(key) != "" }) {
+		names = append(names, "")
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		sites[name] = append(sites[name], at)
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.children())) {
+		sitesOf(t.kids[key], append(slices.Clip(at), key), sites)
+	}
+	return sites
+}
+
+// loose stands for any value of these layers that is a tag and names no image.
+func (v *values) loose() (spots []Spot) {
+	for _, l := range v.layers {
+		if l.outside == "" {
+			spots = append(spots, l.spot("any tag"))
+		}
+	}
+	return spots[max(0, len(spots)-1):]
+}
+
 func (s *search) inValues(layers []layer) (*place, error) {
-	root := stack(layers)
+	merged := s.stacked(layers)
+	root := merged.root
 	var found []fields
 	if s.Values != nil {
 		found = []fields{{splitKey(s.Values.Repository), splitKey(s.Values.Tag), splitKey(s.Values.Digest)}}
@@ -90,7 +137,7 @@ func (s *search) inValues(layers []layer) (*place, error) {
 			return nil, fmt.Errorf("%s names another image than %s, which the cluster runs: %s", root.find(found[0].name...).at, s.To.Name, leftAlone)
 		}
 	} else {
-		found = s.discover(root)
+		found = s.discover(merged)
 	}
 	var places []*place
 	refusals := map[*place]error{}
@@ -99,7 +146,13 @@ func (s *search) inValues(layers []layer) (*place, error) {
 		if p == nil {
 			return nil, err
 		}
+		if len(f.name) == 0 && s.Key != "" {
+			p.loose = merged.loose()
+		}
 		places, refusals[p] = append(places, p), err
+	}
+	if s.Key == "" && s.Values == nil && !slices.ContainsFunc(places, func(p *place) bool { return p.holds != version{} }) {
+		s.noted = append(s.noted, merged.loose()...)
 	}
 	p, err := s.theOne(places)
 	if err = cmp.Or(err, refusals[p]); err != nil {
@@ -109,31 +162,36 @@ func (s *search) inValues(layers []layer) (*place, error) {
 }
 
 // discover finds a workload's image among values whose layout nobody has described.
-func (s *search) discover(root *tree) []fields {
-	var named, unnamed []fields
-	var walk func(t *tree, at []string)
-	walk = func(t *tree, at []string) {
-		if name, v := splitImage(t.text()); v != (version{}) && s.names(name) {
-			named = append(named, fields{name: at})
-		}
-		if f, names, ok := s.layout(root, t, at); ok && names {
-			named = append(named, f)
-		} else if ok {
-			unnamed = append(unnamed, f)
-		}
-		for _, key := range slices.Sorted(maps.Keys(t.children())) {
-			walk(t.kids[key], append(slices.Clip(at), key))
-		}
-	}
-	key := splitKey(s.Key)
+func (s *search) discover(merged *values) []fields {
+	root, key := merged.root, splitKey(s.Key)
 	if len(key) > 0 && slices.Contains(tagKeys, key[len(key)-1]) {
 		return []fields{{tag: key}}
 	}
-	walk(root.find(key...), key)
-	switch {
-	case len(named) > 0:
+	sites := merged.sites
+	if len(key) > 0 || sites == nil {
+		if sites = sitesOf(root.find(key...), key, map[string][][]string{}); len(key) == 0 {
+			merged.sites = sites
+		}
+	}
+	var named, unnamed []fields
+	for _, at := range sites[lastName(s.To.Name)] {
+		t := root.find(at...)
+		if name, v := splitImage(t.text()); v != (version{}) && s.names(name) {
+			named = append(named, fields{name: at})
+		}
+		if f, names, _ := s.layout(root, t, at); names {
+			named = append(named, f)
+		}
+	}
+	if len(named) > 0 {
 		return named
-	case len(unnamed) == 0 && len(key) > 0 && root.text(key...) == "":
+	}
+	for _, at := range sites[""] {
+		if f, _, ok := s.layout(root, root.find(at...), at); ok {
+			unnamed = append(unnamed, f)
+		}
+	}
+	if len(unnamed) == 0 && len(key) > 0 && root.text(key...) == "" {
 		return []fields{{tag: append(key, "tag")}}
 	}
 	return unnamed
@@ -146,8 +204,6 @@ func (t *tree) children() map[string]*tree {
 	return t.kids
 }
 
-var tagKeys = []string{"tag", "imageTag", "version"}
-
 // layout reads a mapping as the parts of the image. If it names no repository, as when that is the chart's default, the tag must fit.
 func (s *search) layout(root, t *tree, at []string) (f fields, names, ok bool) {
 	aboutImage := len(at) > 0 && strings.Contains(strings.ToLower(at[len(at)-1]), "image")
@@ -159,7 +215,7 @@ func (s *search) layout(root, t *tree, at []string) (f fields, names, ok bool) {
 		}
 		return nil
 	}
-	f = fields{first("repository", "repo", "imageName", "image", "name"), first(tagKeys...), first("digest", "imageDigest")}
+	f = fields{first(nameKeys...), first(tagKeys...), first("digest", "imageDigest")}
 	name := ""
 	if f.name != nil {
 		name = root.text(f.name...)
@@ -220,7 +276,7 @@ func (s *search) ofFields(layers []layer, root *tree, f fields) (*place, error) 
 	} else if chosen < 0 {
 		return p, sharedError(p.at)
 	} else if chosen != holder {
-		p.at = layers[chosen].value
+		p.from, p.at = p.at, layers[chosen].value
 	}
 	for _, w := range s.writes(root, f, key, p.holds) {
 		edits, ok := layers[chosen].set(w.keys, w.text)

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/skeg-sh/skeg/internal/target"
@@ -31,6 +30,8 @@ type application struct {
 			Name      string `json:"name"`
 		} `json:"resources"`
 	} `json:"status"`
+
+	index inventory
 }
 
 // tree is a part of an object that is passed on as YAML.
@@ -101,7 +102,7 @@ func (f *Finder) readApplications(ctx context.Context, o Object) ([]*application
 	apps := make([]*application, len(list.Items))
 	for i, item := range list.Items {
 		apps[i] = &application{}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, apps[i]); err != nil {
+		if err := decode(&item, apps[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -121,13 +122,11 @@ func (a *application) instance(argoNamespace string) string {
 }
 
 func (a *application) deploys(id target.ID) bool {
-	kind, namespace, name := string(id.Kind()), id.Namespace(), id.Name()
-	for _, r := range a.Status.Resources {
-		if r.Name == name && r.Namespace == namespace && strings.EqualFold(r.Kind, kind) {
-			return true
+	return a.index.has(id, func(add func(kind, namespace, name string)) {
+		for _, r := range a.Status.Resources {
+			add(r.Kind, r.Namespace, r.Name)
 		}
-	}
-	return false
+	})
 }
 
 func (a *application) sources(argoNamespace string) ([]Source, error) {
@@ -167,6 +166,9 @@ func (a *application) sources(argoNamespace string) ([]Source, error) {
 			s.Repository, s.Branch = home.text("repoURL"), branchOf(home)
 		}
 		sources = append(sources, s)
+	}
+	if len(sources) == 0 {
+		return nil, provider.Blockedf("%s has no source that renders anything", a.object())
 	}
 	return sources, nil
 }

@@ -24,16 +24,18 @@ type fluxObject struct {
 			} `json:"entries"`
 		} `json:"inventory"`
 	} `json:"status"`
+
+	index inventory
 }
 
-func (o *fluxObject) lists(kind, namespace, name string) bool {
-	prefix := namespace + "_" + name + "_"
-	for _, entry := range o.Status.Inventory.Entries {
-		if strings.HasPrefix(entry.ID, prefix) && strings.EqualFold(entry.ID[strings.LastIndexByte(entry.ID, '_')+1:], kind) {
-			return true
+func (o *fluxObject) lists(id target.ID) bool {
+	return o.index.has(id, func(add func(kind, namespace, name string)) {
+		for _, entry := range o.Status.Inventory.Entries {
+			if parts := strings.Split(entry.ID, "_"); len(parts) == 4 {
+				add(parts[3], parts[0], parts[1])
+			}
 		}
-	}
-	return false
+	})
 }
 
 func (f *Finder) readFlux(ctx context.Context, o Object) (*fluxObject, error) {
@@ -61,12 +63,12 @@ func (f *Finder) viaHelmRelease(ctx context.Context, t *target.Target) ([]Source
 	if t.ID.Kind() == target.Release && t.ID.Namespace() != namespace {
 		namespace = cmp.Or(release.Spec.text("storageNamespace"), named.Namespace)
 	}
-	if t.ID.Namespace() != namespace && !release.lists(string(t.ID.Kind()), t.ID.Namespace(), t.ID.Name()) {
+	if t.ID.Namespace() != namespace && !release.lists(t.ID) {
 		return nil, provider.Blockedf("%s installs into another namespace", named)
 	}
 	sources := []Source{{}}
 	if marked(kustomizations, release.Metadata.Labels).Name != "" {
-		if sources, err = f.kustomization(ctx, release.Metadata.Labels, helmReleases.name, named.Namespace, named.Name); err != nil {
+		if sources, err = f.kustomization(ctx, release.Metadata.Labels, target.NewID("helmrelease", named.Namespace, named.Name)); err != nil {
 			return nil, err
 		}
 	}
@@ -76,11 +78,11 @@ func (f *Finder) viaHelmRelease(ctx context.Context, t *target.Target) ([]Source
 }
 
 func (f *Finder) viaKustomization(ctx context.Context, t *target.Target) ([]Source, error) {
-	return f.kustomization(ctx, t.Labels, string(t.ID.Kind()), t.ID.Namespace(), t.ID.Name())
+	return f.kustomization(ctx, t.Labels, t.ID)
 }
 
 // kustomization follows the labels of an object to the Kustomization that applied it.
-func (f *Finder) kustomization(ctx context.Context, labels map[string]string, kind, namespace, name string) ([]Source, error) {
+func (f *Finder) kustomization(ctx context.Context, labels map[string]string, id target.ID) ([]Source, error) {
 	named := marked(kustomizations, labels)
 	if named.Name == "" {
 		return nil, nil
@@ -89,8 +91,8 @@ func (f *Finder) kustomization(ctx context.Context, labels map[string]string, ki
 	if err != nil {
 		return nil, err
 	}
-	if !k.lists(kind, namespace, name) {
-		return nil, provider.Blockedf("%s does not list %s %s/%s in its inventory", named, kind, namespace, name)
+	if !k.lists(id) {
+		return nil, provider.Blockedf("%s does not list %s in its inventory", named, id)
 	}
 	var s Source
 	s.Owner, s.Path = named.String(), k.Spec.text("path")

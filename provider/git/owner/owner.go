@@ -7,11 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -63,6 +65,22 @@ var (
 	gitRepositories = newKind("GitRepository", "source.toolkit.fluxcd.io", "v1", "gitrepositories")
 )
 
+// inventory is what an owner has deployed, filed on first use.
+type inventory struct {
+	once sync.Once
+	ids  map[target.ID]bool
+}
+
+func (i *inventory) has(id target.ID, list func(add func(kind, namespace, name string))) bool {
+	i.once.Do(func() {
+		i.ids = map[target.ID]bool{}
+		list(func(kind, namespace, name string) {
+			i.ids[target.NewID(target.Kind(strings.ToLower(kind)), namespace, name)] = true
+		})
+	})
+	return i.ids[id]
+}
+
 // Finder reads owners when asked, and watches nothing.
 type Finder struct {
 	// Client may be nil, as when planning from files.
@@ -103,7 +121,15 @@ func (f *Finder) read(ctx context.Context, o Object, into any) error {
 	if err != nil {
 		return explain(o, err)
 	}
-	return runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, into)
+	return decode(found, into)
+}
+
+func decode(object *unstructured.Unstructured, into any) error {
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
 }
 
 func explain(o Object, err error) error {

@@ -85,16 +85,16 @@ func (s *Snapshot) YAML(name string) (*yamledit.File, error) {
 	return nil, errors.New("it is not a file")
 }
 
-// With replaces a file that YAML has read.
-func (s *Snapshot) With(name string, file *yamledit.File) (*Snapshot, error) {
+// With replaces files that YAML has read, by path.
+func (s *Snapshot) With(files map[string]*yamledit.File) (*Snapshot, error) {
 	next := &Snapshot{Commit: s.Commit, unpushed: slices.Clip(s.unpushed)}
 	var err error
-	next.root, err = next.replace(s.root, name, file)
+	next.root, err = next.replace(s.root, files)
 	return next, err
 }
 
-func (s *Snapshot) replace(old *node, name string, file *yamledit.File) (n *node, err error) {
-	if name == "" {
+func (s *Snapshot) replace(old *node, files map[string]*yamledit.File) (n *node, err error) {
+	if file := files[""]; file != nil {
 		n = &node{yaml: func() (*yamledit.File, error) { return file, nil }}
 		n.hash, err = s.add(func(o plumbing.EncodedObject) error {
 			o.SetType(plumbing.BlobObject)
@@ -103,13 +103,21 @@ func (s *Snapshot) replace(old *node, name string, file *yamledit.File) (n *node
 		})
 		return n, err
 	}
-	first, rest, _ := strings.Cut(name, "/")
-	i := old.index[first]
-	n = &node{mode: old.mode, entries: slices.Clone(old.entries), children: slices.Clone(old.children), index: old.index}
-	if n.children[i], err = s.replace(old.children[i], rest, file); err != nil {
-		return nil, err
+	byChild := map[int]map[string]*yamledit.File{}
+	for name, file := range files {
+		first, rest, _ := strings.Cut(name, "/")
+		if byChild[old.index[first]] == nil {
+			byChild[old.index[first]] = map[string]*yamledit.File{}
+		}
+		byChild[old.index[first]][rest] = file
 	}
-	n.entries[i].Hash = n.children[i].hash
+	n = &node{mode: old.mode, entries: slices.Clone(old.entries), children: slices.Clone(old.children), index: old.index}
+	for i, files := range byChild {
+		if n.children[i], err = s.replace(old.children[i], files); err != nil {
+			return nil, err
+		}
+		n.entries[i].Hash = n.children[i].hash
+	}
 	n.hash, err = s.add((&object.Tree{Entries: n.entries}).Encode)
 	return n, err
 }

@@ -46,30 +46,86 @@ func Append(n *Node, key string, pairs ...Pair) Edit {
 // Remove takes an item out of its sequence, or a value out of its mapping. It must not be the only one.
 func Remove(n *Node) Edit { return Edit{node: n} }
 
-// Apply returns the file with the edits made.
+// Spot is what an edit changes: a value, or what is to be added under one.
+type Spot struct {
+	Node *Node
+	Key  string
+}
+
+// Spot is equal for edits that compete. A new item of a sequence goes by its first value.
+func (e Edit) Spot() Spot {
+	n, keys := e.node.descend(e.keys)
+	switch {
+	case e.value == nil:
+		keys = []string{"-"}
+	case e.append:
+		keys = append(slices.Clip(keys), e.value.children[1].value)
+	}
+	return Spot{n, strings.Join(keys, "\n")}
+}
+
+// Agrees reports whether two edits of one Spot put the same there.
+func (e Edit) Agrees(other Edit) bool {
+	return e.value == other.value || e.value != nil && other.value != nil && same(e.value, other.value, nil)
+}
+
+// Changes reports whether the edit would change anything, or why it cannot be made.
+// It parses nothing, so Apply may still refuse.
+func (e Edit) Changes() (bool, error) {
+	c, err := e.at(e.node).prepare()
+	return c != nil, err
+}
+
+// Apply returns the file with the edits made. Each document is parsed once, however many values are set in it.
 func (f *File) Apply(edits ...Edit) (*File, error) {
-	// Removals go last, and from the back, so that the other nodes keep their places.
-	edits = slices.Clone(edits)
-	slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.turn(), b.turn()) })
 	edited := &File{prefix: f.prefix, docs: slices.Clone(f.docs)}
-	for _, edit := range edits {
-		doc := edited.docs[edit.node.doc.index]
-		node, err := doc.find(edit.node)
+	var removals []*Node
+	sets, byNode := map[*document][]*Edit{}, map[*Node]*Edit{}
+	for _, e := range edits {
+		if e.value == nil {
+			removals = append(removals, e.node)
+		} else if e = e.at(e.node); byNode[e.node] != nil {
+			byNode[e.node].value = joined(byNode[e.node].value, e.value)
+		} else {
+			byNode[e.node], sets[e.node.doc] = &e, append(sets[e.node.doc], &e)
+		}
+	}
+	var err error
+	for doc, edits := range sets {
+		if edited.docs[doc.index], err = doc.with(edits...); err != nil {
+			return nil, fmt.Errorf("line %d: %w", f.Line(edits[0].node), err)
+		}
+	}
+	// Removals go last, and from the back, so that the other nodes keep their places.
+	slices.SortFunc(removals, func(a, b *Node) int { return cmp.Or(a.doc.index-b.doc.index, b.start-a.start) })
+	for _, old := range slices.Compact(removals) {
+		doc := edited.docs[old.doc.index]
+		n, err := doc.find(old)
 		if err == nil {
-			edited.docs[doc.index], err = edit.at(node).apply()
+			edited.docs[doc.index], err = doc.with(&Edit{node: n})
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", f.Line(edit.node), err)
+			return nil, fmt.Errorf("line %d: %w", f.Line(old), err)
 		}
 	}
 	return edited, nil
 }
 
-func (e Edit) turn() int {
-	if e.value != nil {
-		return -1
+// joined adds one new value to another. Of two scalars the second wins.
+func joined(first, second *Node) *Node {
+	if first.IsScalar() || first.kind != second.kind {
+		return second
 	}
-	return len(e.node.doc.text) - e.node.start
+	if first.IsMap() {
+		for i := 0; i < len(first.children); i += 2 {
+			if first.children[i].value == second.children[0].value {
+				first.children[i+1] = joined(first.children[i+1], second.children[1])
+				return first
+			}
+		}
+	}
+	first.children = append(first.children, second.children...)
+	return first
 }
 
 // find returns the node that stands where n stood in an earlier version of the document.
@@ -89,12 +145,21 @@ func (d *document) find(n *Node) (*Node, error) {
 	return parent.children[n.index], nil
 }
 
+// descend follows the keys that exist, and returns the others.
+func (n *Node) descend(keys []string) (*Node, []string) {
+	for ; len(keys) > 0; keys = keys[1:] {
+		next := n.Get(keys[0])
+		if next == nil {
+			break
+		}
+		n = next
+	}
+	return n, keys
+}
+
 // at restates the edit from n, past the keys that exist, with the missing ones wrapped around the value.
 func (e Edit) at(n *Node) Edit {
-	keys := e.keys
-	for len(keys) > 0 && n.Get(keys[0]) != nil {
-		n, keys = n.Get(keys[0]), keys[1:]
-	}
+	n, keys := n.descend(e.keys)
 	value := e.value
 	if e.append {
 		value = &Node{kind: yaml.SequenceNode, children: []*Node{value}}
@@ -105,192 +170,108 @@ func (e Edit) at(n *Node) Edit {
 	return Edit{node: n, value: value}
 }
 
-func (e Edit) apply() (*document, error) {
-	n, changed, meant := e.node, e.node, e.value
-	var text string
-	var err error
+// change is an edit worked out: the text to put in, and what the node must then read as.
+type change struct {
+	node    *Node
+	splices []splice
+	meaning
+}
+
+// meaning is a node that takes another's place or, if extends is true, adds to its children.
+type meaning struct {
+	meant   *Node
+	extends bool
+}
+
+// prepare returns nil if the value is there already.
+func (e Edit) prepare() (c *change, err error) {
+	n := e.node
+	c = &change{node: n, meaning: meaning{meant: e.value}}
 	switch {
 	case e.value == nil:
-		if changed = n.parent; changed == nil || changed.IsScalar() {
+		if c.node = n.parent; c.node == nil || c.node.IsScalar() {
 			return nil, errors.New("a whole document cannot be removed")
 		}
 		first := n.index
-		if changed.IsMap() {
+		if c.node.IsMap() {
 			first--
 		}
-		meant = &Node{kind: changed.kind, children: slices.Concat(changed.children[:first], changed.children[n.index+1:])}
-		text, err = changed.without(first, n.index)
+		c.meant = &Node{kind: c.node.kind, children: slices.Concat(c.node.children[:first], c.node.children[n.index+1:])}
+		c.splices, err = c.node.without(first, n.index)
 	case e.value.IsScalar() && n.IsScalar():
 		if !n.null && n.value == e.value.value {
-			return n.doc, nil
+			return nil, nil
 		}
-		text, err = n.replaced(e.value)
+		c.splices, err = n.replaced(e.value)
 	case n.null:
-		text, err = n.filled(e.value)
+		c.splices, err = n.filled(e.value)
 	case n.kind == e.value.kind:
-		meant = &Node{kind: n.kind, children: slices.Concat(n.children, e.value.children)}
-		text, err = n.extended(e.value)
+		c.extends = true
+		c.splices, err = n.extended(e.value)
 	default:
 		err = errors.New("the value there is of another kind")
 	}
-	if err != nil {
-		return nil, err
+	return c, err
+}
+
+// with makes edits of different nodes, and checks that they did just what was meant.
+func (d *document) with(edits ...*Edit) (*document, error) {
+	// Where two collections end together, the inner one is extended first.
+	slices.SortFunc(edits, func(a, b *Edit) int { return b.node.depth() - a.node.depth() })
+	var splices []splice
+	changes := map[*Node]meaning{}
+	for _, e := range edits {
+		c, err := e.prepare()
+		if err != nil {
+			return nil, err
+		} else if c == nil {
+			continue
+		}
+		splices, changes[c.node] = append(splices, c.splices...), c.meaning
+		for outer := c.node.parent; outer != nil; outer = outer.parent {
+			if outer.IsScalar() {
+				changes[outer] = meaning{}
+			}
+		}
 	}
-	doc, err := parseDocument(text, n.doc.index)
-	if err != nil || len(split(text)) > len(split(n.doc.text)) || !same(n.doc.root, doc.root, changed, meant) {
+	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Or(a.from-b.from, a.rank()-b.rank()) })
+	var text strings.Builder
+	at := 0
+	for _, s := range splices {
+		if s.from < at {
+			return nil, errLayout
+		}
+		text.WriteString(d.text[at:s.from] + s.text)
+		at = s.to
+	}
+	text.WriteString(d.text[at:])
+	doc, err := parseDocument(text.String(), d.index)
+	if err != nil || len(split(doc.text)) > len(split(d.text)) || !same(d.root, doc.root, changes) {
 		return nil, errLayout
 	}
 	return doc, nil
 }
 
-// same reports whether got is old with nothing changed, but for meant in the place of changed.
-func same(old, got, changed, meant *Node) bool {
-	if old == changed {
-		return same(meant, got, nil, nil)
+func (n *Node) depth() (depth int) {
+	for ; n != nil; n = n.parent {
+		depth++
 	}
-	for inner := changed; inner != nil && old.IsScalar(); inner = inner.parent {
-		if inner.parent == old {
-			embedded, err := got.Embedded()
-			return err == nil && same(inner, embedded, changed, meant)
-		}
+	return depth
+}
+
+// same reports whether got is old but for the changes. An empty meaning marks a scalar whose embedded YAML changes.
+func same(old, got *Node, changes map[*Node]meaning) bool {
+	children := old.children
+	switch c, changed := changes[old]; {
+	case !changed:
+	case c.extends:
+		children = slices.Concat(children, c.meant.children)
+	case c.meant != nil:
+		return same(c.meant, got, nil)
+	default:
+		inner, err := got.Embedded()
+		return err == nil && same(old.embedded.Load(), inner, changes)
 	}
 	return old.kind == got.kind && old.value == got.value && old.null == got.null &&
-		slices.EqualFunc(old.children, got.children, func(a, b *Node) bool { return same(a, b, changed, meant) })
-}
-
-func (d *document) splice(from, to int, text string) string {
-	return d.text[:from] + text + d.text[to:]
-}
-
-// replaced is the document's text with a scalar's token changed.
-func (n *Node) replaced(value *Node) (string, error) {
-	from, to, err := n.span()
-	switch {
-	case err != nil:
-		return "", err
-	case n.isBlockScalar():
-		return n.doc.splice(from, to, value.value), nil
-	case n.blank():
-		return n.doc.splice(from, to, " "+value.inline(n.style)), nil
-	}
-	return n.doc.splice(from, to, value.inline(n.style)), nil
-}
-
-// filled is the document's text with a collection in the place of a null.
-func (n *Node) filled(value *Node) (string, error) {
-	if n.parent.isFlow() {
-		return n.replaced(value)
-	}
-	from, to, err := n.span()
-	if err != nil {
-		return "", err
-	}
-	indent, at := 0, n.limit
-	if n.parent != nil {
-		if n.parent.IsScalar() {
-			return "", errLayout
-		}
-		indent, at = n.parent.column()+2, n.after()
-	}
-	text := n.doc.withLines(at, value.block(indent))
-	if !n.blank() {
-		text = strings.TrimRight(text[:from], " ") + text[to:]
-	}
-	return text, nil
-}
-
-// extended is the document's text with more entries at the end of a collection.
-func (n *Node) extended(more *Node) (string, error) {
-	if !n.isFlow() {
-		return n.doc.withLines(n.after(), more.block(n.column())), nil
-	}
-	at, err := n.lastInFlow()
-	if err != nil {
-		return "", err
-	}
-	// Quotes keep a JSON file JSON.
-	text := more.inline(yaml.DoubleQuotedStyle)
-	text = text[1 : len(text)-1]
-	if len(n.children) > 0 {
-		text = ", " + text
-	}
-	return n.doc.splice(at, at, text), nil
-}
-
-// without is the document's text less a collection's children from first to last.
-func (n *Node) without(first, last int) (string, error) {
-	text, head, tail := n.doc.text, n.children[first], n.children[last]
-	if len(n.children) == last-first+1 {
-		return "", errors.New("the only entry cannot be removed")
-	}
-	if n.isFlow() {
-		if first == 0 {
-			return n.doc.splice(head.start, n.children[last+1].start, ""), nil
-		}
-		_, from, fromErr := n.children[first-1].span()
-		_, to, toErr := tail.span()
-		if err := cmp.Or(fromErr, toErr); err != nil {
-			return "", err
-		}
-		return n.doc.splice(from, to, ""), nil
-	}
-	from := lineStart(text, head.start)
-	if n.IsMap() && strings.TrimSpace(text[from:head.start]) != "" {
-		// The key shares its line with a dash, which the next key takes over.
-		return n.doc.splice(head.start, n.children[min(last+1, len(n.children)-1)].start, ""), nil
-	}
-	return n.doc.splice(from, max(from, tail.after()), ""), nil
-}
-
-// withLines inserts lines with the document's own line ends. A text with no final line end gets none.
-func (d *document) withLines(at int, lines []string) string {
-	eol := "\n"
-	if strings.Contains(d.text, "\r\n") {
-		eol = "\r\n"
-	}
-	if at > 0 && d.text[at-1] != '\n' {
-		return d.splice(at, at, eol+strings.Join(lines, eol))
-	}
-	return d.splice(at, at, strings.Join(lines, eol)+eol)
-}
-
-// inline writes a new node on one line.
-func (n *Node) inline(style yaml.Style) string {
-	if n.style == yaml.TaggedStyle {
-		return n.value
-	}
-	if n.IsScalar() {
-		return quote(n.value, style)
-	}
-	var parts []string
-	for i, child := range n.children {
-		if text := child.inline(yaml.DoubleQuotedStyle); n.IsMap() && i%2 == 1 {
-			parts[len(parts)-1] += ": " + text
-		} else {
-			parts = append(parts, text)
-		}
-	}
-	if n.IsMap() {
-		return "{" + strings.Join(parts, ", ") + "}"
-	}
-	return "[" + strings.Join(parts, ", ") + "]"
-}
-
-// block writes a new collection as lines.
-func (n *Node) block(indent int) []string {
-	var lines []string
-	pad := strings.Repeat(" ", indent)
-	for _, item := range n.Items() {
-		entry := item.block(indent + 2)
-		entry[0] = pad + "- " + entry[0][indent+2:]
-		lines = append(lines, entry...)
-	}
-	for key, value := range n.Pairs() {
-		if head := pad + quote(key, 0) + ":"; value.IsScalar() {
-			lines = append(lines, head+" "+value.inline(0))
-		} else {
-			lines = append(append(lines, head), value.block(indent+2)...)
-		}
-	}
-	return lines
+		slices.EqualFunc(children, got.children, func(a, b *Node) bool { return same(a, b, changes) })
 }

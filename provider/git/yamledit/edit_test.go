@@ -100,7 +100,7 @@ func TestRefusals(t *testing.T) {
 		laughs:                       "more than 1000000 values",
 		strings.Repeat("[", 20000):   "depth",
 		"image: [a]":                 "another kind",
-		"image:\n  tag: a\n    b\n":  "line 1: the value is laid out",
+		"image:\n  tag: a\n    b\n":  "line 2: the value is laid out",
 		"a: |+\n  kept\n\n":          "laid out",
 	} {
 		file, err := yamledit.Parse([]byte(text))

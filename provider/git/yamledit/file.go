@@ -1,6 +1,6 @@
 // Package yamledit changes values in YAML text and keeps every other byte.
 //
-// A File never changes: Apply returns a new one. Each edit is parsed again and
+// A File never changes: Apply returns a new one. The result is parsed again and
 // compared with what was meant, so an edit either does just that or fails.
 package yamledit
 
@@ -27,6 +27,7 @@ type File struct {
 
 type document struct {
 	text  string
+	crlf  bool
 	index int
 	root  *Node
 }
@@ -124,7 +125,7 @@ func decode(text string) (*yaml.Node, error) {
 }
 
 func parseDocument(text string, index int) (*document, error) {
-	doc := &document{text: text, index: index}
+	doc := &document{text: text, crlf: strings.Contains(text, "\r\n"), index: index}
 	var err error
 	doc.root, err = doc.parse(0, len(text), nil)
 	return doc, err

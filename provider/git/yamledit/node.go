@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -24,6 +25,7 @@ type Node struct {
 	index    int   // among the parent's children
 	children []*Node
 	alias    *Node
+	embedded atomic.Pointer[Node]
 	// start is an offset in the document, before any anchor or tag. limit ends the YAML that the node is part of.
 	start, limit int
 }
@@ -103,9 +105,6 @@ func (n *Node) Items() []*Node {
 	return items
 }
 
-// Parent is the mapping or sequence in whose text the node stands.
-func (n *Node) Parent() *Node { return n.parent }
-
 // Scalars yields the scalars that are written under the node, keys aside.
 func (n *Node) Scalars() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) { n.scalars(yield) }
@@ -147,6 +146,13 @@ func (n *Node) Embedded() (*Node, error) {
 	if !n.IsScalar() || n.style&yaml.LiteralStyle == 0 {
 		return nil, errors.New("YAML inside a string can be edited only as a | block")
 	}
-	from, to := n.blockLines()
-	return n.doc.parse(from, to, n)
+	if n.embedded.Load() == nil {
+		from, to := n.blockLines()
+		root, err := n.doc.parse(from, to, n)
+		if err != nil {
+			return nil, err
+		}
+		n.embedded.CompareAndSwap(nil, root)
+	}
+	return n.embedded.Load(), nil
 }
