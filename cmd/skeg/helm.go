@@ -11,7 +11,7 @@ func (a *app) wireHelm() error {
 	if err != nil || !c.Enabled {
 		return err
 	}
-	releases, err := helm.New(c, helm.Options{Cluster: a.cluster, Parser: a.parser, Log: a.log})
+	releases, err := helm.New(c, helm.Options{Cluster: a.cluster, Parser: a.parser, Workloads: a.workloads, Log: a.log})
 	if err != nil {
 		return err
 	}

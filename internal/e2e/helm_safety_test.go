@@ -39,6 +39,8 @@ func TestHelmBlocksOnlyTheReleaseAtFault(t *testing.T) {
 	}
 	e.Install("mistyped", helmChart(e, "web", helmPolled+", aprovals: 1"))
 	e.Install("wrongpath", helmChart(e, "web", helmPolled), "--set-json", `keel.images=[{"repository": "imgae.repository", "tag": "image.tag"}]`)
+	e.Install("hotfix", helmChart(e, "web", helmPolled))
+	e.SetImage("hotfix", e.Registry.Ref("web", "2.0.0"))
 	e.Install("good", helmChart(e, "web", helmPolled))
 	e.Registry.Push("web", "1.1.0")
 
@@ -50,6 +52,7 @@ func TestHelmBlocksOnlyTheReleaseAtFault(t *testing.T) {
 		}
 		helmRevisions(e, r.name, "1=deployed")
 	}
+	e.WantWarning("2.0.0 in Deployment hotfix without Helm")
 	e.WantWarning("aprovals")
 	e.WantWarning("did you mean image.repository")
 	e.WantLog("sh.helm.release.v1.garbage.v1 cannot be read")
@@ -291,6 +294,23 @@ func TestHelmRollbackToADigestRestoresItsTag(t *testing.T) {
 	if values := e.Helm("get", "values", "web"); !strings.Contains(values, "tag: 1.0.0") {
 		t.Errorf("the values are:\n%s", values)
 	}
+}
+
+func TestHelmReplayKeepsAHooksRotatedPassword(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	e.Install("web", helmChart(e, "web", helmPolled, "templates/db.yaml", `{{ if not (lookup "v1" "Secret" .Release.Namespace "db") }}
+{apiVersion: v1, kind: Secret, metadata: {name: db, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}, stringData: {password: first}}
+{{ end }}`))
+	secrets := e.Cluster.Client.CoreV1().Secrets(e.NS)
+	_, err := secrets.Update(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "db"}, StringData: map[string]string{"password": "rotated"}}, metav1.UpdateOptions{})
+	e.Check(err)
+	e.Registry.Push("web", "1.1.0")
+	e.Start(helmOn)
+	e.WantTag("web", "1.1.0")
+	db, err := secrets.Get(t.Context(), "db", metav1.GetOptions{})
+	e.Check(err)
+	e.Check(helmEqual("the password", string(db.Data["password"]), "rotated"))
 }
 
 func TestHelmNamesAMissingRight(t *testing.T) {

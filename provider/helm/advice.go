@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func (f *preflight) misses(st *step, u, after *use) error {
 func (f *preflight) ignores(st *step, u *use) error {
 	s := st.slot
 	value := cmp.Or(s.Tag, s.Repository)
-	if template, line := f.appVersionLine(u); line != "" {
+	if template, line := f.appVersionLine(s, u); line != "" {
 		if len(s.tag) > 0 {
 			setting := s.tag.expression() + " | default .Chart.AppVersion"
 			if line = loneAppVersion.ReplaceAllLiteralString(line, "{{ "+setting+" }}"); !strings.Contains(line, setting) {
@@ -73,11 +74,13 @@ var (
 	loneAppVersion = regexp.MustCompile(`\{\{ *\.Chart\.AppVersion *\}\}`)
 	aboutImage     = regexp.MustCompile(`(?i)image|repository|\$tag`)
 	withFallback   = regexp.MustCompile(`\b(default|coalesce|or|ternary|if|else|with)\b|^\s*#|/\*`)
+	namesAnImage   = regexp.MustCompile(`\.Values\b|image: *["']?[\w./:-]+:\w*\{\{`)
+	elseBranch     = regexp.MustCompile(`\{\{-? *else\b`)
 )
 
 // appVersionLine finds the line that gives an image the chart's AppVersion and nothing else:
 // in the use's own template, or else in the helpers that it could include.
-func (f *preflight) appVersionLine(u *use) (template, line string) {
+func (f *preflight) appVersionLine(s *slot, u *use) (template, line string) {
 	version := f.chart.Metadata.AppVersion
 	if version == "" || !strings.Contains(u.ref.Tag, version) || len(u.document.chart()) > 0 {
 		return "", ""
@@ -91,12 +94,25 @@ func (f *preflight) appVersionLine(u *use) (template, line string) {
 			if !bytes.Contains(t.Data, []byte("AppVersion")) {
 				continue
 			}
+			previous := ""
 			for line := range strings.Lines(string(t.Data)) {
-				if anyAppVersion.MatchString(line) && aboutImage.MatchString(line) && !withFallback.MatchString(line) {
+				if anyAppVersion.MatchString(line) && aboutImage.MatchString(line) && !s.foreign(line) && !s.fallsBack(previous, line, t.Data) {
 					return name, strings.TrimSpace(line)
 				}
+				previous = line
 			}
 		}
 	}
 	return "", ""
+}
+
+// foreign reports whether a template's line is about another image than the slot's.
+func (s *slot) foreign(line string) bool {
+	return namesAnImage.MatchString(line) && !s.repository.readIn([]byte(line)) && !strings.Contains(line, path.Base(s.ref.Name)+":")
+}
+
+// fallsBack reports whether a line's AppVersion may serve only where the value is empty.
+func (s *slot) fallsBack(previous, line string, template []byte) bool {
+	overridden := strings.Contains(line, ":=") && len(s.tag) > 0 && s.tag.readIn(template)
+	return overridden || withFallback.MatchString(line) || elseBranch.MatchString(previous)
 }

@@ -65,7 +65,7 @@ func readContents(r *record, parser *settings.Parser) (*contents, error) {
 	}
 	c.settings, c.images = parser.Release(block)
 	for _, image := range c.images {
-		if ref, err := registry.ParseRef(parsePath(image.Repository).text(c.values)); err == nil {
+		if ref, err := registry.ParseRef(c.repositoryOf(image)); err == nil {
 			c.repositories = append(c.repositories, ref.Name)
 		}
 	}
@@ -90,6 +90,12 @@ func readContents(r *record, parser *settings.Parser) (*contents, error) {
 			unused = fmt.Sprintf("keel.images names %s, but no object of the release uses %s: correct the path", s.Repository, s.value.Name)
 		}
 	}
+	// A part that is switched off may name the same image as one that runs.
+	for _, s := range slices.Clone(c.slots) {
+		if s.repository.switchedOff(c.values) && c.claimed(s.uses[0], s) {
+			c.slots = slices.DeleteFunc(c.slots, func(other *slot) bool { return other == s })
+		}
+	}
 	// Beside others that run, an image that nothing uses belongs to an optional part of the chart.
 	if len(c.slots) == 0 {
 		c.problem = cmp.Or(c.problem, unused)
@@ -105,6 +111,16 @@ func (c *contents) readValues() error {
 	config, err := decodeValues(c.fields["config"])
 	c.config, c.values = config, overlay(defaults, config)
 	return errors.Join(chartErr, err)
+}
+
+// repositoryOf is the value at an entry's repository path. Of one for tpl, such as
+// {{ .Values.global.registry }}/app, it is the fixed end, unless the value has to be rewritten whole.
+func (c *contents) repositoryOf(image settings.Image) string {
+	text := parsePath(image.Repository).text(c.values)
+	if i := strings.LastIndex(text, "}}/"); i >= 0 && image.Tag != "" {
+		return text[i+len("}}/"):]
+	}
+	return text
 }
 
 // subchartOf is the deepest subchart that a values path leads into.
@@ -167,8 +183,10 @@ func (c *contents) locate(s *slot) error {
 // readValue sets s.value, and checks the paths. own are the images of the slot's chart.
 func (c *contents) readValue(s *slot, own []*use) error {
 	unstored := len(s.subchart) > 0 && (len(s.subchart) > 1 || !c.lists(s.subchart[0]))
-	text := s.repository.text(c.values)
+	text := c.repositoryOf(s.Image)
 	if text == "" && unstored && len(own) > 0 {
+		tag := s.tag.text(c.values)
+		own = narrow(own, true, func(u *use) bool { return tag != "" && u.ref.Tag == tag })
 		if slices.ContainsFunc(own, func(u *use) bool { return u.ref.Repository != own[0].ref.Repository }) {
 			return fmt.Errorf("keel.images names %s, but Helm has not stored the defaults of the subchart %s, which has several images: list it under dependencies in Chart.yaml, or set that value",
 				s.Repository, s.subchart)
@@ -187,7 +205,7 @@ func (c *contents) readValue(s *slot, own []*use) error {
 		return c.wrongPath("registry", registry)
 	}
 	if len(s.tag) > 0 {
-		if !unstored && !c.settable(s.tag, "tag") {
+		if !c.settable(s.tag, "tag") && (!unstored || misspelt(s.tag.leaf(), "tag")) {
 			return c.wrongPath("tag", s.tag)
 		}
 		s.value.Tag, s.value.Digest, _ = strings.Cut(s.tag.text(c.values), "@")
@@ -200,6 +218,11 @@ func (c *contents) readValue(s *slot, own []*use) error {
 		s.value.Digest = cmp.Or(s.digest.text(c.values), s.value.Digest)
 	}
 	return nil
+}
+
+func misspelt(word, usual string) bool {
+	_, near := settings.Nearest(word, []string{usual})
+	return near && word != usual
 }
 
 // settable reports whether a path leads to a text, or to an absent one that the chart may well read.
@@ -238,6 +261,11 @@ func (c *contents) slot(name string) *slot {
 		return c.slots[i]
 	}
 	return nil
+}
+
+// claimed reports whether a use has the image of another slot than the given one.
+func (c *contents) claimed(u *use, except *slot) bool {
+	return slices.ContainsFunc(c.slots, func(s *slot) bool { return s != except && slices.Contains(s.uses, u) })
 }
 
 func filter(uses []*use, keep func(*use) bool) []*use {

@@ -3,11 +3,13 @@ package helm
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/registry"
@@ -21,21 +23,30 @@ func (f *preflight) edit(next *record, fresh *rendering) error {
 		return provider.Blockedf("%s declares a hook for this %s that the release has not stored, and it cannot be rendered because %s. Run one helm upgrade, which stores it",
 			template, strings.ToLower(f.name), f.editing)
 	}
+	if err := f.spoilsNextUpgrade(fresh); err != nil {
+		return err
+	}
 	edits := map[*document]map[int]replacement{}
+	set := func(u *use, ref registry.Ref) {
+		if edits[u.document] == nil {
+			edits[u.document] = map[int]replacement{}
+		}
+		ref.Name = u.ref.Name // a post-renderer's registry stays
+		edits[u.document][u.offset] = replacement{len(u.ref.String()), ref.String()}
+	}
+	// Whatever image the values move goes along, such as a migration's from another repository.
+	for _, u := range f.uses {
+		if before, after := f.follow(u, fresh); after != nil && after.ref.Repository == before.ref.Repository && after.ref != before.ref {
+			set(u, after.ref)
+		}
+	}
 	for _, st := range f.steps {
 		for _, u := range st.unseen {
 			if mine, err := f.owns(st, u); err != nil {
 				return err
 			} else if mine {
-				st.images[u] = st.guess(u, f.change.Undo)
+				set(u, st.guess(u, f.change.Undo))
 			}
-		}
-		for u, ref := range st.images {
-			if edits[u.document] == nil {
-				edits[u.document] = map[int]replacement{}
-			}
-			ref.Name = u.ref.Name // a post-renderer's registry stays
-			edits[u.document][u.offset] = replacement{len(u.ref.String()), ref.String()}
 		}
 	}
 	inManifest := map[int]replacement{}
@@ -50,6 +61,45 @@ func (f *preflight) edit(next *record, fresh *rendering) error {
 	}
 	next.manifest = replace(f.manifest, inManifest)
 	return nil
+}
+
+// spoilsNextUpgrade finds what the render path would refuse in the new values.
+// An edit would not show it, and the user's next helm upgrade would.
+func (f *preflight) spoilsNextUpgrade(fresh *rendering) error {
+	before, after := split(f.old.Manifest, nil), split(fresh.Manifest, nil)
+	if len(before) != len(after) {
+		diff, err := compare(before, after)
+		return cmp.Or(err, diff.unpatchable())
+	}
+	// They pair by order, since names may be random or a library chart's.
+	for i, d := range after {
+		if d.text == before[i].text {
+			continue
+		}
+		pair, err := objectsOf([]*document{before[i], d})
+		if err != nil || len(pair) != 2 {
+			continue // it is not patched, so it need not be readable
+		}
+		old, now := pair[0].Object, pair[1].Object
+		selector := valuePath{"spec", "selector"}
+		if _, ok := workloadKind(pair[1].GetAPIVersion(), pair[1].GetKind()); ok && !reflect.DeepEqual(selector.get(old), selector.get(now)) {
+			return provider.Blockedf("the new values change the selector in %s, which cannot change: keep the tag out of it", d.name())
+		}
+		for _, at := range []valuePath{{"metadata", "labels"}, {"spec", "template", "metadata", "labels"}} {
+			labels, _ := at.get(now).(values)
+			for _, key := range slices.Sorted(maps.Keys(labels)) {
+				if !isLabel(labels[key]) && isLabel(child(at.get(old), key)) {
+					return provider.Blockedf("with the new values, the label %s in %s is not valid: quote it, and for a re-pushed tag give keel.images a digest path", brief(key), d.name())
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func isLabel(value any) bool {
+	text, ok := value.(string)
+	return ok && len(validation.IsValidLabelValue(text)) == 0
 }
 
 type replacement struct {
@@ -112,18 +162,10 @@ func (f *preflight) owns(st *step, u *use) (bool, error) {
 		u.ref, u.document.name(), s.Repository, rivals[0], f.editing)
 }
 
-// templateReads reports whether a document's stored template reads a value, or passes its table on as to a library chart.
+// templateReads reports whether a document's stored template reads a value.
 func (f *preflight) templateReads(d *document, p valuePath) bool {
 	i := slices.IndexFunc(f.chart.Templates, func(t chart.File) bool { return f.templatePath(t) == d.source })
-	if i < 0 {
-		return false
-	}
-	paths := regexp.QuoteMeta(p.expression())
-	if len(p) > 1 {
-		paths += "|" + regexp.QuoteMeta(p.parent().expression())
-	}
-	reads, _ := regexp.Match(`(`+paths+`)[^\w.]`, f.chart.Templates[i].Data) // an error is no match
-	return reads
+	return i >= 0 && p.readIn(f.chart.Templates[i].Data)
 }
 
 // untracked lists the values outside keel.images that could give the same image as a slot.

@@ -50,7 +50,9 @@ type Config struct {
 type Options struct {
 	Cluster *kube.Cluster
 	Parser  *settings.Parser
-	Log     *slog.Logger
+	// Workloads tells whether a release's workloads still have its images.
+	Workloads provider.Observer
+	Log       *slog.Logger
 }
 
 // Provider is the Source and the Writer of releases.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,9 @@ func revisionOf(number int, meta *metav1.ObjectMeta) revision {
 
 // unfinished reports whether the revision is a pending one of Skeg's.
 func (r revision) unfinished() bool { return r.ours && r.status.IsPending() }
+
+// abandoned reports whether the revision is one of Skeg's that failed and changed nothing.
+func (r revision) abandoned() bool { return r.ours && !r.applied && r.status == release.StatusFailed }
 
 // revisions are those of one release, oldest first.
 type revisions []revision
@@ -69,19 +73,22 @@ func (rs revisions) latest() revision {
 // base is the revision that the cluster runs: the latest, but for Skeg's own that have changed nothing.
 func (rs revisions) base() revision {
 	for _, r := range slices.Backward(rs) {
-		if !r.ours || r.applied || r.status != release.StatusFailed && !r.status.IsPending() {
+		if !r.abandoned() && !r.unfinished() {
 			return r
 		}
 	}
 	return rs.latest()
 }
 
-// surplus lists the oldest revisions beyond a limit, sparing those that the release depends on.
+// surplus lists the revisions beyond a limit, sparing those that the release depends on. Skeg's
+// failed tries go first, lest they push out what a person could roll back to, and then the oldest.
 func (rs revisions) surplus(limit int) (numbers []int) {
 	base, latest := rs.base(), rs.latest()
-	for _, r := range rs {
-		if limit > 0 && len(rs)-len(numbers) > limit && r != base && r != latest && r.status != release.StatusDeployed {
-			numbers = append(numbers, r.number)
+	for _, abandoned := range []bool{true, false} {
+		for _, r := range rs {
+			if limit > 0 && len(rs)-len(numbers) > limit && r.abandoned() == abandoned && r != base && r != latest && r.status != release.StatusDeployed {
+				numbers = append(numbers, r.number)
+			}
 		}
 	}
 	return numbers
@@ -93,6 +100,14 @@ type history struct {
 	// writing is true while Apply owns the release, and publishes it.
 	writing bool
 	snapshot
+	setback setback
+}
+
+// setback spaces the tries after an upgrade has broken off. Each writes a revision, which the engine takes for news.
+type setback struct {
+	revision int64
+	err      error
+	until    time.Time
 }
 
 // snapshot is a release as the engine was last told it.

@@ -49,6 +49,8 @@ type hook struct {
 	stored *release.Hook
 	object object
 	client dynamic.ResourceInterface
+	// keep is true if an object that exists is left as it is.
+	keep bool
 }
 
 // prepareHooks returns the hooks of an event in the order in which Helm runs them.
@@ -112,7 +114,7 @@ func (h *hook) failure(event release.HookEvent, err error) error {
 	}
 	reason := name + " could not be run: " + discreet(h.object.GetKind(), err)
 	// After the patches there is no other try: the release already runs the image.
-	if apierrors.IsForbidden(err) || apierrors.IsAlreadyExists(err) || apierrors.IsBadRequest(err) || strings.HasPrefix(event.String(), "post-") {
+	if refused(err) || apierrors.IsAlreadyExists(err) || strings.HasPrefix(event.String(), "post-") {
 		return &provider.FailedError{Reason: reason}
 	}
 	return errors.New(reason)
@@ -140,7 +142,7 @@ func (p *Provider) cleanUp(ctx context.Context, h *hook, policy release.HookDele
 
 func (h *hook) run(ctx context.Context) error {
 	policies := h.stored.DeletePolicies
-	if len(policies) == 0 || slices.Contains(policies, release.HookBeforeHookCreation) {
+	if !h.keep && (len(policies) == 0 || slices.Contains(policies, release.HookBeforeHookCreation)) {
 		if err := h.delete(ctx); err != nil {
 			return err
 		}
@@ -151,6 +153,9 @@ func (h *hook) run(ctx context.Context) error {
 	kind := h.object.GroupVersionKind().GroupKind().String()
 	runs := kind == "Job.batch" || kind == "Pod"
 	live, err := create()
+	if apierrors.IsAlreadyExists(err) && h.keep {
+		return nil
+	}
 	if apierrors.IsAlreadyExists(err) && (runs || slices.Contains(policies, release.HookSucceeded)) {
 		// A replayed hook has the name of its last run, and an interrupted upgrade cleaned nothing up.
 		if err = h.delete(ctx); err == nil {

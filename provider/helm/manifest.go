@@ -59,13 +59,16 @@ type place [sha256.Size]byte
 // use is one mention of an image.
 type use struct {
 	document *document
-	// place is the same for the same field in another render of the chart.
-	place  place
-	item   int // which object of a List has it
-	ref    registry.Ref
-	offset int // of the reference in the document's text
+	// byName and byOrder lead to the same field in another render of the chart. Names outlast
+	// a post-renderer's additions, and order outlasts names made from the tag or by a library chart.
+	byName, byOrder place
+	item            int // which object of a List has it
+	ref             registry.Ref
+	offset          int // of the reference in the document's text
 	// field is true for an image field, and false within other text such as an argument.
 	field bool
+	// container is true for the field of a container.
+	container bool
 	// pod has only what decides the credentials that the image is pulled with.
 	pod         *corev1.PodSpec
 	pullsAlways bool
@@ -113,7 +116,7 @@ func (d *document) chart() (path valuePath) {
 // scan finds each image field, and each reference to one of the repositories within other text.
 // A document that is not YAML has none, and fails later if it has to be patched.
 func scan(documents []*document, repositories []string) (uses []*use) {
-	hooksSeen := map[string]int{}
+	seen := map[string]int{}
 	for _, d := range documents {
 		s := scanner{document: d, repositories: repositories}
 		if len(uses) > maxUses || strings.Contains(d.text, "\nkind: CustomResourceDefinition") || !strings.Contains(d.text, "image") && !s.mentions(d.text) {
@@ -124,18 +127,20 @@ func scan(documents []*document, repositories []string) (uses []*use) {
 			continue
 		}
 		_ = root.Decode(&d.head) // a field of another type is left empty
-		object := fmt.Sprint(d.head.Kind, "/", d.head.Metadata.Namespace, "/", d.head.Metadata.Name)
-		if d.hook != nil {
-			// Hooks are often named after the revision or the tag.
-			hooksSeen[d.source]++
-			object = fmt.Sprint(d.source, "#", hooksSeen[d.source])
+		origin := fmt.Sprint(d.source, "/", d.head.Kind, d.hook != nil)
+		seen[origin]++
+		order := fmt.Sprint(origin, "#", seen[origin])
+		name := fmt.Sprint(d.head.Kind, "/", d.head.Metadata.Namespace, "/", d.head.Metadata.Name)
+		// Hooks are often named after the revision.
+		if d.hook != nil || d.head.Metadata.Name == "" {
+			name = order
 		}
 		at := 0
 		for line := range strings.Lines(d.text) {
 			s.lines = append(s.lines, at)
 			at += len(line)
 		}
-		s.walk(root, []string{object}, nil, &corev1.PodSpec{})
+		s.walk(root, trail{[]string{name}, []string{order}}, nil, &corev1.PodSpec{})
 		uses = append(uses, d.uses...)
 	}
 	return uses
@@ -153,20 +158,36 @@ func (s *scanner) mentions(text string) bool {
 	})
 }
 
+// trail is the path to a node, with the items of lists by name and by position.
+type trail struct{ names, order []string }
+
+func (t trail) to(name, position string) trail {
+	return trail{append(t.names, name), append(t.order, position)}
+}
+
+// back is the nth step from the end, or empty.
+func (t trail) back(n int) string {
+	if n > len(t.order) {
+		return ""
+	}
+	return t.order[len(t.order)-n]
+}
+
 // walk follows no alias to a collection: it is visited where its anchor is.
-func (s *scanner) walk(node *yaml.Node, path []string, parent *yaml.Node, pod *corev1.PodSpec) {
+func (s *scanner) walk(node *yaml.Node, path trail, parent *yaml.Node, pod *corev1.PodSpec) {
 	switch node.Kind {
 	case yaml.MappingNode:
 		if entry(node, "containers") != nil || entry(node, "imagePullSecrets") != nil {
 			pod = podOf(node)
 		}
 		for i := 0; i+1 < len(node.Content); i += 2 {
-			s.walk(node.Content[i+1], append(path, node.Content[i].Value), node, pod)
+			key := node.Content[i].Value
+			s.walk(node.Content[i+1], path.to(key, key), node, pod)
 		}
 	case yaml.DocumentNode, yaml.SequenceNode:
 		for i, item := range node.Content {
-			// A post-renderer may have added a container, so names count before positions.
-			s.walk(item, append(path, cmp.Or(scalar(item, "name"), strconv.Itoa(i))), nil, pod)
+			position := strconv.Itoa(i)
+			s.walk(item, path.to(cmp.Or(scalar(item, "name"), position), position), nil, pod)
 		}
 	case yaml.AliasNode:
 		if node.Alias.Kind == yaml.ScalarNode {
@@ -177,9 +198,9 @@ func (s *scanner) walk(node *yaml.Node, path []string, parent *yaml.Node, pod *c
 	}
 }
 
-func (s *scanner) scalar(node *yaml.Node, path []string, parent *yaml.Node, pod *corev1.PodSpec) {
-	key, d := path[len(path)-1], s.document
-	field := key == "image" || key == "reference" && path[len(path)-2] == "image"
+func (s *scanner) scalar(node *yaml.Node, path trail, parent *yaml.Node, pod *corev1.PodSpec) {
+	key, d := path.back(1), s.document
+	field := key == "image" || key == "reference" && path.back(2) == "image"
 	if node.Line > len(s.lines) || !field && (d.head.Kind == "Secret" || !s.mentions(node.Value)) {
 		return
 	}
@@ -188,8 +209,8 @@ func (s *scanner) scalar(node *yaml.Node, path []string, parent *yaml.Node, pod 
 		words = slices.DeleteFunc(imageWord.FindAllString(node.Value, -1), func(word string) bool { return !s.mentions(word) })
 	}
 	item := 0
-	if len(d.head.Items) > 0 && len(path) > 3 && path[2] == "items" {
-		item, _ = strconv.Atoi(path[3]) // an object has no name of its own, so this is its position
+	if len(d.head.Items) > 0 && len(path.order) > 3 && path.order[2] == "items" {
+		item, _ = strconv.Atoi(path.order[3]) // items is a list
 	}
 	from := min(s.lines[node.Line-1]+node.Column-1, len(d.text))
 	for i, word := range words {
@@ -203,7 +224,9 @@ func (s *scanner) scalar(node *yaml.Node, path []string, parent *yaml.Node, pod 
 		}
 		policy := corev1.PullPolicy(scalar(parent, "imagePullPolicy"))
 		d.uses = append(d.uses, &use{
-			document: d, item: item, place: sha256.Sum256(fmt.Append(nil, path, i)), ref: ref, offset: from + at, field: field, pod: pod,
+			document: d, item: item, ref: ref, offset: from + at, field: field, pod: pod,
+			byName: sha256.Sum256(fmt.Append(nil, path.names, i)), byOrder: sha256.Sum256(fmt.Append([]byte("#"), path.order, i)),
+			container:   field && (path.back(3) == "containers" || path.back(3) == "initContainers"),
 			pullsAlways: policy == corev1.PullAlways || policy == "" && ref.Version() == "latest",
 		})
 		from += at + len(ref.String())
@@ -238,4 +261,13 @@ func podOf(spec *yaml.Node) *corev1.PodSpec {
 	return p
 }
 
-func (u *use) inHook() bool { return u.document.hook != nil }
+// weight is how much a use says of what the release runs: a hook least, a workload's container most.
+func (u *use) weight() int {
+	switch {
+	case u.document.hook != nil:
+		return 0
+	case !u.container:
+		return 1
+	}
+	return 2
+}

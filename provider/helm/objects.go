@@ -40,6 +40,17 @@ func (d difference) lost() []object {
 	return lost
 }
 
+// unpatchable blocks a difference that takes more than patches.
+func (d difference) unpatchable() error {
+	switch {
+	case len(d.added) > 0:
+		return provider.Blockedf("the new values add %s, and Skeg creates no objects: run this upgrade with helm, or make the object a hook", d.added[0])
+	case len(d.removed) > 0:
+		return provider.Blockedf("the new values remove %s, and Skeg deletes no objects: run this upgrade with helm", d.removed[0])
+	}
+	return nil
+}
+
 // compare parses only what differs as text, since Helm 3 and Helm 4 space a manifest differently.
 func compare(before, after []*document) (diff difference, err error) {
 	old, err := objectsNotIn(before, after)

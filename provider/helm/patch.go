@@ -56,12 +56,14 @@ type patch struct {
 	kind, name string
 	format     types.PatchType
 	do, undo   []byte
+	// images are those that the patch changes, by their path in the object.
+	images map[string]imageChange
 	// watched is true if the workload watch will drop Skeg's field manager.
-	watched bool
+	workload, watched bool
 }
 
 func (p *Provider) newPatch(ctx context.Context, id target.ID, from, to object) (*patch, error) {
-	pt := &patch{kind: to.GetKind(), name: to.GetName(), format: types.MergePatchType}
+	pt := &patch{kind: to.GetKind(), name: to.GetName(), format: types.MergePatchType, images: changedImages(from, to)}
 	create := jsonpatch.CreateMergePatch
 	if typed, err := scheme.Scheme.New(to.GroupVersionKind()); err == nil {
 		pt.format = types.StrategicMergePatchType
@@ -79,9 +81,9 @@ func (p *Provider) newPatch(ctx context.Context, id target.ID, from, to object) 
 	if bytes.Contains(pt.do, []byte(ownerAnnotations)) {
 		return nil, provider.Blockedf("the upgrade would change which release owns %s", to)
 	}
-	_, workload := workloadKind(to.GetAPIVersion(), to.GetKind())
+	_, pt.workload = workloadKind(to.GetAPIVersion(), to.GetKind())
 	scope := p.Cluster.Scope
-	pt.watched = workload && scope.Selector == "" && scope.Has(cmp.Or(to.GetNamespace(), id.Namespace()))
+	pt.watched = pt.workload && scope.Selector == "" && scope.Has(cmp.Or(to.GetNamespace(), id.Namespace()))
 	delete(fields, "metadata")
 	var err error
 	pt.client, err = p.reach(ctx, id, to, len(fields) == 0)
@@ -95,8 +97,7 @@ func (pt *patch) send(ctx context.Context, data []byte, dryRun ...string) (*unst
 }
 
 // try asks the API server whether it would take the patch, so that no upgrade stops half-way.
-func (p *Provider) try(ctx context.Context, change provider.Change, pt *patch) error {
-	id := change.Target.ID
+func (p *Provider) try(ctx context.Context, id target.ID, pt *patch) error {
 	live, err := pt.send(ctx, pt.do, metav1.DryRunAll)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -107,14 +108,15 @@ func (p *Provider) try(ctx context.Context, change provider.Change, pt *patch) e
 	if owner := live.GetAnnotations(); owner[ownerAnnotations+"name"] != id.Name() || owner[ownerAnnotations+"namespace"] != id.Namespace() {
 		return provider.Blockedf("%s %s does not belong to this release, going by its %sname annotation", pt.kind, pt.name, ownerAnnotations)
 	}
-	spec, err := json.Marshal(live.Object["spec"])
-	for _, move := range change.Moves {
-		from, to := []byte(`"image":"`+move.From.String()+`"`), []byte(`"image":"`+move.To.String())
-		if !move.From.Same(move.To) && bytes.Contains(pt.do, to) && !bytes.Contains(spec, to) && bytes.Contains(spec, from) {
-			return provider.Blockedf("the API server would take the patch, but %s %s would still have %s: an admission webhook undoes the change", pt.kind, pt.name, move.From)
+	if labels := live.GetLabels(); labels[fluxName] != "" {
+		return &provider.BlockedError{Reason: ownedByFlux(labels)}
+	}
+	for at, image := range imagesOf(live) {
+		if c, changed := pt.images[at]; changed && sameVersion(image, c.from) && !sameVersion(image, c.to) {
+			return provider.Blockedf("the API server would take the patch, but %s %s would still have %s: an admission webhook undoes the change", pt.kind, pt.name, image)
 		}
 	}
-	return err
+	return nil
 }
 
 // refusal turns the answer to a dry run into a block, unless trying again could help.
@@ -122,10 +124,15 @@ func (p *Provider) refusal(kind, name string, err error) error {
 	switch {
 	case lacksRight(err) && !p.leading.Load():
 		return nil // a person who asks for a plan need not have the controller's rights
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err):
+	case refused(err):
 		return provider.Blockedf("the API server would refuse %s %s: %s", kind, name, discreet(kind, err))
 	}
 	return fmt.Errorf("trying %s %s: %s", kind, name, discreet(kind, err))
+}
+
+// refused reports whether the API server would answer the same again.
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 }
 
 func lacksRight(err error) bool {

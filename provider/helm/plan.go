@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -106,7 +107,14 @@ func (p *Provider) plan(ctx context.Context, change provider.Change) (*plan, err
 		}
 	}
 	pl.to = p.describe(after)
-	return pl, p.prepare(ctx, change, pl)
+	if err := p.prepare(ctx, change, pl); err != nil {
+		return nil, err
+	}
+	// A template would look such an object up and spare it. A replay would put back its first password, or empty its volume.
+	for _, h := range slices.Concat(pl.preHooks, pl.postHooks) {
+		h.keep = f.editing != "" && (h.object.GetKind() == "Secret" || h.object.GetKind() == "PersistentVolumeClaim")
+	}
+	return pl, nil
 }
 
 // withEarlierTags gives a rollback to repo@digest the tag that the values had with it, if a revision still says.
@@ -135,13 +143,8 @@ func (p *Provider) withEarlierTags(ctx context.Context, change provider.Change, 
 func (p *Provider) prepare(ctx context.Context, change provider.Change, pl *plan) error {
 	id := pl.base.id
 	diff, err := compare(split(pl.base.manifest, nil), split(pl.next.manifest, nil))
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, diff.unpatchable()); err != nil {
 		return err
-	case len(diff.added) > 0:
-		return provider.Blockedf("the new values add %s, and Skeg creates no objects: run this upgrade with helm, or make the object a hook", diff.added[0])
-	case len(diff.removed) > 0:
-		return provider.Blockedf("the new values remove %s, and Skeg deletes no objects: run this upgrade with helm", diff.removed[0])
 	}
 	for _, o := range diff.changed {
 		pt, err := p.newPatch(ctx, id, o.from, o.to)
@@ -156,8 +159,11 @@ func (p *Provider) prepare(ctx context.Context, change provider.Change, pl *plan
 	if pl.postHooks, err = p.prepareHooks(ctx, id, pl.next.hooks, pl.after); err != nil {
 		return err
 	}
+	if err := p.checkHands(ctx, change, pl.patches); err != nil {
+		return err
+	}
 	for _, pt := range pl.patches {
-		if err := p.try(ctx, change, pt); err != nil {
+		if err := p.try(ctx, id, pt); err != nil {
 			return err
 		}
 	}

@@ -37,8 +37,6 @@ type step struct {
 	ways [][]assignment
 	// fault is why the first way failed.
 	fault error
-	// images holds the new reference of each use that the templates were seen to move.
-	images map[*use]registry.Ref
 	// unseen are the uses that no template at hand produces.
 	unseen []*use
 }
@@ -107,7 +105,16 @@ func (f *preflight) step(s *slot) *step {
 
 // ways lists the values that could give a move's image, likeliest first.
 func (f *preflight) ways(s *slot, move target.Move) [][]assignment {
-	tag, _ := s.tagValue(move.To.Tag)
+	tag, _ := s.tagValue(move.To.Tag, s.value.Tag)
+	ways := f.waysWith(tag, s, move)
+	// Text around a default of AppVersion may be around the value too.
+	if bare, _ := s.tagValue(move.To.Tag, f.chart.Metadata.AppVersion); s.value.Tag == "" && bare != tag {
+		ways = append(ways, f.waysWith(bare, s, move)...)
+	}
+	return ways
+}
+
+func (f *preflight) waysWith(tag string, s *slot, move target.Move) [][]assignment {
 	image := func(digest string) []assignment {
 		if len(s.tag) == 0 {
 			return []assignment{{s.repository, registry.Ref{Name: s.value.Name, Tag: move.To.Tag, Digest: digest}.String()}}
@@ -139,12 +146,12 @@ func (f *preflight) ways(s *slot, move target.Move) [][]assignment {
 }
 
 // tagValue is the value that gives a tag, where the template puts text around it as in v{{ .Values.tag }}.
-// It reports false if the tag lacks that text, or the running tag does not come from the value at all.
-func (s *slot) tagValue(tag string) (string, bool) {
-	if s.value.Tag == "" || s.ref.Tag == "" {
+// It reports false if the tag lacks that text, or the running tag does not come from the present value at all.
+func (s *slot) tagValue(tag, present string) (string, bool) {
+	if present == "" || s.ref.Tag == "" {
 		return tag, true
 	}
-	prefix, suffix, follows := strings.Cut(s.ref.Tag, s.value.Tag)
+	prefix, suffix, follows := strings.Cut(s.ref.Tag, present)
 	value, hasPrefix := strings.CutPrefix(tag, prefix)
 	value, hasSuffix := strings.CutSuffix(value, suffix)
 	if follows && hasPrefix && hasSuffix {
@@ -190,33 +197,38 @@ func (f *preflight) findValues(ctx context.Context) (*rendering, error) {
 
 // verify sorts the uses of a step's image by what the new values do to them.
 func (f *preflight) verify(st *step, fresh *rendering) error {
-	st.images, st.unseen = map[*use]registry.Ref{}, nil
+	st.unseen = nil
 	var stayed []*use
-	reached := false
+	reached := -1 // the greatest weight of a use that moves
 	for _, u := range st.slot.uses {
-		before, after := f.old.images[u.place], fresh.images[u.place]
+		before, after := f.follow(u, fresh)
 		switch {
-		case before == nil || before.ref.Tag != u.ref.Tag || before.ref.Digest != u.ref.Digest:
+		case before == nil:
 			if f.editing == "" {
 				continue // a hook that only an install renders
 			}
 			st.unseen = append(st.unseen, u)
 		case after != nil && after.ref.Repository == before.ref.Repository && (arrives(st.Move, after.ref, f.change.Undo) || f.rollsByDigest(st.Move, after)):
-			st.images[u] = after.ref
 		case after != nil && after.ref == before.ref || f.movedByAnother(st, u, after):
 			stayed = append(stayed, u)
 			continue
 		default:
 			return f.misses(st, u, after)
 		}
-		// A hook alone is not enough where an object runs the image too.
-		reached = reached || !u.inHook() || st.slot.uses[0].inHook()
+		reached = max(reached, u.weight())
 	}
-	if !reached {
+	if reached < 0 {
 		return f.ignores(st, append(stayed, st.slot.uses...)[0])
 	}
+	// A hook or a ConfigMap alone is not enough where a workload runs the repository, and no other value accounts for that.
+	for _, u := range f.uses {
+		if u.weight() > reached && u.field && u.ref.Repository == st.slot.ref.Repository && f.reaches(st.slot.repository, st.slot.subchart, u.document) &&
+			!f.claimed(u, st.slot) && len(f.untracked(st.slot, u)) == 0 {
+			return f.ignores(st, u)
+		}
+	}
 	for _, u := range slices.Concat(stayed, st.unseen) {
-		if _, line := f.appVersionLine(u); line != "" {
+		if _, line := f.appVersionLine(st.slot, u); line != "" {
 			return f.ignores(st, u)
 		}
 	}
@@ -236,7 +248,7 @@ func (f *preflight) movedByAnother(st *step, u, after *use) bool {
 // verifyUnseen is what can be told of a subchart or a library chart without its templates.
 func (f *preflight) verifyUnseen(st *step) error {
 	s := st.slot
-	if _, fits := s.tagValue(st.To.Tag); !fits && st.To.Tag != "" || s.ref.Digest != "" && s.value.Digest == "" {
+	if _, fits := s.tagValue(st.To.Tag, s.value.Tag); !fits && st.To.Tag != "" || s.ref.Digest != "" && s.value.Digest == "" {
 		return f.ignores(st, st.unseen[0])
 	}
 	if st.To.Digest != "" && len(s.digest) == 0 && !strings.HasSuffix(s.ref.Tag, s.value.Tag) {

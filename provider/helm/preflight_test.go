@@ -115,6 +115,10 @@ func TestRenderPath(t *testing.T) {
 			path: "render", config: newTag, images: ":1.1.0"},
 		"a registry in the template": {files: image("example.test/"+fromValue, oneImage, "image: {repository: app, tag: 1.0.0}"), path: "render", config: newTag, images: ":1.1.0"},
 		"text around the tag":        {files: image("{{ .Values.image.repository }}:v{{ .Values.image.tag }}-slim"), to: ":v1.1.0-slim", path: "render", config: newTag, images: ":v1.1.0-slim"},
+		"text around an empty tag": {files: image("{{ .Values.image.repository }}:v{{ .Values.image.tag | default .Chart.AppVersion }}"), set: "image.tag=",
+			to: ":v1.1.0", path: "render", config: newTag, images: ":v1.1.0"},
+		"a repository for tpl": {files: image("{{ tpl .Values.image.repository . }}:{{ .Values.image.tag }}", oneImage, "host: example.test", "image: {repository: '{{ .Values.host }}/app', tag: 1.0.0}"),
+			path: "render", config: newTag, images: ":1.1.0"},
 		"a list": {files: image("{{ (index .Values.side 1).image }}", `{repository: "side[1].image"}`, "side: [{image: db}, {image: '"+repo+":1.0.0', max: 10000000}]"),
 			path: "render", config: `{"side":[{"image":"db"},{"image":"` + repo + `:1.1.0","max":10000000}]}`, images: ":1.1.0"},
 		"an argument": {files: files{"templates/app.yaml": deployment("app", "operator:1") + "          args: [--sidecar=" + fromValue + "]"}, path: "render", images: "operator:1 :1.1.0"},
@@ -132,6 +136,13 @@ func TestRenderPath(t *testing.T) {
 		"AppVersion in a hook": {files: files{"templates/job.yaml": job("migrate", appVersion)}, blocked: []string{"job.yaml", "AppVersion"}},
 		"only the hook follows": {files: image(repo + ":1.0.0").with(files{"templates/job.yaml": job("migrate", fromValue)}),
 			blocked: []string{"app.yaml does not take the image's tag from image.tag"}},
+		"only the hook follows, from another tag": {files: image(appVersion).with(files{"templates/job.yaml": job("migrate", fromValue)}), set: "image.tag=0.9.0",
+			blocked: []string{"app.yaml", "AppVersion"}},
+		"only a ConfigMap follows": {files: image(repo + ":1.0.0").with(files{"templates/n.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {image: '" + fromValue + "'}}"}),
+			blocked: []string{"app.yaml does not take the image's tag from image.tag"}},
+		"a hook with a value of its own": {files: worker.with(files{"templates/worker.yaml": job("migrate", workerImage)}), slots: []int{1}, path: "render", images: ":1.0.0 :1.1.0"},
+		"a container named after the tag": {files: files{"templates/app.yaml": strings.Replace(deployment("app", fromValue), "- name: app", "- name: v{{ .Values.image.tag }}", 1)},
+			path: "render", images: ":1.1.0"},
 		"fail":            {files: files{"templates/guard.yaml": guard}, blocked: []string{"guard.yaml", "unsupported version"}},
 		"no upgrade ever": {files: files{"templates/guard.yaml": `{{ if .Release.IsUpgrade }}{{ fail "reinstall" }}{{ end }}`}, blocked: []string{"reinstall"}},
 		"schema":          {files: files{"values.schema.json": `{"properties": {"image": {"properties": {"tag": {"pattern": "^1.0"}}}}}`}, blocked: []string{"values.schema.json", "/image/tag"}},
@@ -164,6 +175,12 @@ func TestDigests(t *testing.T) {
 	})
 }
 
+var subchart = files{
+	"charts/api/Chart.yaml":         "{apiVersion: v2, name: api, version: 1.0.0}",
+	"charts/api/values.yaml":        imageValues,
+	"charts/api/templates/api.yaml": deployment("{{ .Chart.Name }}", fromValue),
+}
+
 func TestEditPath(t *testing.T) {
 	library := image(`{{ include "common.image" .Values.image }}`).with(files{
 		"charts/common/Chart.yaml":           "{apiVersion: v2, name: common, version: 1.0.0, type: library}",
@@ -171,17 +188,16 @@ func TestEditPath(t *testing.T) {
 	})
 	worker := deployment("worker", `{{ include "common.image" .Values.worker }}`)
 	twoByLibrary := library.with(files{"templates/app.yaml": library["templates/app.yaml"] + "---\n" + worker})
-	subchart := files{
-		"charts/api/Chart.yaml":         "{apiVersion: v2, name: api, version: 1.0.0}",
-		"charts/api/values.yaml":        imageValues,
-		"charts/api/templates/api.yaml": deployment("{{ .Chart.Name }}", fromValue),
-	}
 	aliases := subchart.with(files{
 		"Chart.yaml":         "{apiVersion: v2, name: app, version: 0.1.0, dependencies: [{name: api, version: 1.0.0, alias: a}, {name: api, version: 1.0.0, alias: b}]}",
 		"values.yaml":        valuesYAML("{repository: b.image.repository, tag: b.image.tag}"),
 		"templates/app.yaml": job("migrate", "{{ .Values.b.image.repository }}:{{ .Values.b.image.tag }}"),
 	})
 	random := files{"templates/secret.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: {{ randAlpha 9 }} }}"}
+	inApp := func(old, new string) files {
+		return random.with(files{"templates/app.yaml": strings.Replace(deployment("app", fromValue), old, new, 1)})
+	}
+	withSidecar := subchart.with(files{"charts/api/templates/api.yaml": deployment("api", fromValue) + "        - {name: side, image: 'side:2'}"})
 	upgradeHook := files{"templates/job.yaml": "{{ if .Release.IsUpgrade }}\n" + job("migrate", fromValue) + "{{ end }}"}
 	checkAll(t, map[string]preflightCase{
 		"beside a subchart with the same image": {files: subchart, path: "edit", config: newTag, images: ":1.0.0 :1.1.0"},
@@ -217,8 +233,22 @@ func TestEditPath(t *testing.T) {
 		"required of a subchart's default": {files: subchart.with(files{"templates/n.yaml": `# {{ required "set it" (.Values.api).image }}`}), path: "edit", images: ":1.0.0 :1.1.0"},
 		"AppVersion":                       {files: subchart.with(image(appVersion)), blocked: []string{"AppVersion"}},
 		"a library that ignores the value": {files: library.with(image(`{{ include "common.fixed" .Values.image }}`)), blocked: []string{"does not take the image's tag"}},
-		"a hook that is not stored":        {files: library.with(upgradeHook), blocked: []string{"job.yaml declares a hook"}},
-		"a rollback needs no such hook":    {files: library.with(upgradeHook), undo: true, path: "edit", images: ":1.1.0"},
-		"a hook that is switched off":      {files: library.with(files{"templates/job.yaml": "{{ if .Values.migrate }}\n" + job("migrate", fromValue) + "{{ end }}"}), path: "edit", images: ":1.1.0"},
+		"a fixed tag under a library's name": {files: library.with(files{"templates/app.yaml": deployment(`{{ include "common.fixed" .Values.image }}`, repo+":1.0.0")}),
+			blocked: []string{"does not take the image's tag"}},
+		"AppVersion in a sidecar": {files: library.with(files{"templates/app.yaml": library["templates/app.yaml"] + "        - name: side\n          image: side:{{ .Chart.AppVersion }}"}),
+			path: "edit", images: ":1.1.0 side:1.0.0"},
+		"AppVersion passed to a library": {files: library.with(image(`{{ include "common.image" (dict "repository" .Values.image.repository "tag" .Chart.AppVersion) }}`)),
+			blocked: []string{"AppVersion"}},
+		"a migration from another repository": {files: random.with(files{"templates/job.yaml": job("migrate", "migrations:{{ .Values.image.tag }}")}), path: "edit", images: ":1.1.0 migrations:1.1.0"},
+		"the image in a variable":             {files: inApp("          image", "          env: [{name: JOB, value: '"+fromValue+"'}]\n          image"), path: "edit", images: ":1.1.0 :1.1.0"},
+		"the tag in a selector":               {files: inApp("spec:", "spec:\n  selector: {matchLabels: {v: '{{ .Values.image.tag }}'}}"), blocked: []string{"change the selector"}},
+		"a digest in a label":                 {files: inApp("metadata:", "metadata:\n  labels: {v: '{{ .Values.image.tag }}'}"), to: ":1.0.0@" + newDigest, blocked: []string{"the label v"}},
+		"a new object": {files: random.with(files{"templates/n.yaml": `{{ if ne .Values.image.tag "1.0.0" }}{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}{{ end }}`}),
+			blocked: []string{"add ConfigMap new"}},
+		"an unlisted subchart's image, by its tag": {files: withSidecar.with(files{"values.yaml": valuesYAML("{repository: api.image.repository, tag: api.image.tag}", imageValues)}),
+			set: "api.image.tag=1.0.0", path: "edit", images: ":1.1.0 side:2 :1.0.0"},
+		"a hook that is not stored":     {files: library.with(upgradeHook), blocked: []string{"job.yaml declares a hook"}},
+		"a rollback needs no such hook": {files: library.with(upgradeHook), undo: true, path: "edit", images: ":1.1.0"},
+		"a hook that is switched off":   {files: library.with(files{"templates/job.yaml": "{{ if .Values.migrate }}\n" + job("migrate", fromValue) + "{{ end }}"}), path: "edit", images: ":1.1.0"},
 	})
 }

@@ -91,7 +91,7 @@ func TestRevisions(t *testing.T) {
 	if rs[3].status != release.StatusFailed || rs.latest().number != 5 || rs.base().number != 3 || rs.with(revision{number: 6, status: release.StatusFailed}).base().number != 6 {
 		t.Errorf("the revisions are %+v", rs)
 	}
-	for limit, want := range map[int][]int{0: nil, 1: {1, 4}, 4: {1}, 5: nil} {
+	for limit, want := range map[int][]int{0: nil, 1: {4, 1}, 4: {4}, 5: nil} {
 		if got := rs.surplus(limit); !slices.Equal(got, want) {
 			t.Errorf("a limit of %d prunes %v, want %v", limit, got, want)
 		}

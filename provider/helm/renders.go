@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -28,6 +29,27 @@ type rendering struct {
 	*render.Output
 	config json.RawMessage
 	images map[place]*use
+}
+
+// find is the counterpart of a use from another manifest, or nil.
+func (r *rendering) find(u *use) *use {
+	if same := r.images[u.byName]; same != nil {
+		return same
+	}
+	if same := r.images[u.byOrder]; same != nil && path.Base(same.ref.Name) == path.Base(u.ref.Name) {
+		return same
+	}
+	return nil
+}
+
+// follow returns a stored use as the old values render it, and then the new.
+// Both are nil if no template at hand gives its version.
+func (f *preflight) follow(u *use, fresh *rendering) (before, after *use) {
+	before = f.old.find(u)
+	if before == nil || before.ref.Tag != u.ref.Tag || before.ref.Digest != u.ref.Digest {
+		return nil, nil
+	}
+	return before, fresh.find(before)
 }
 
 // lookups answers the templates of one pre-flight, so that all its renders see the same cluster.
@@ -62,7 +84,7 @@ func (f *preflight) render(ctx context.Context, config json.RawMessage, number i
 	}
 	r := &rendering{Output: output, config: config, images: map[place]*use{}}
 	for _, u := range scan(split(output.Manifest, output.Hooks), f.repositories) {
-		r.images[u.place] = u
+		r.images[u.byName], r.images[u.byOrder] = u, u
 	}
 	return r, nil
 }
@@ -97,6 +119,9 @@ func (f *preflight) look(ctx context.Context, q render.Query) (values, error) {
 		return nil, err
 	case !f.trusts(f.id.Namespace()) && (!namespaced || q.Namespace != f.id.Namespace()):
 		return nil, errWithheld
+	case q.Name == "" && q.Kind == "Secret":
+		// This would hold every release's record. A name that a missing library chart makes is empty too.
+		return nil, errWithheld
 	case q.Name != "":
 		found, err := client.Get(ctx, q.Name, metav1.GetOptions{})
 		if err != nil {
@@ -125,6 +150,9 @@ func (f *preflight) hasSubchart() bool {
 // refusesAnyUpgrade finds a fail or a required that stops an upgrade whatever the tag.
 // In a chart that lacks its subcharts they may only miss those, and would then stop an install too.
 func (f *preflight) refusesAnyUpgrade(ctx context.Context) (err error) {
+	if f.old.Stubbed && len(f.answers) > 0 {
+		return nil // without its library chart, a template may have looked up the wrong name
+	}
 	var install *rendering
 	for _, name := range slices.Sorted(maps.Keys(f.old.Failures)) {
 		if !f.old.Failures[name].Refusal {

@@ -29,11 +29,15 @@ func (p *Provider) describe(c *contents) snapshot {
 	namespace := c.id.Namespace()
 	reaches := func(other string) bool { return other == "" || other == namespace || p.trusts(namespace) }
 	t := &target.Target{ID: c.id, UID: c.info.FirstDeployed.UTC().Format(time.RFC3339Nano), Settings: c.settings, MemberImages: map[target.ID][]registry.Ref{}}
+	noteFlux := func(labels map[string]string) {
+		if labels[fluxName] != "" {
+			t.Labels = map[string]string{fluxName: labels[fluxName], fluxNamespace: labels[fluxNamespace]}
+		}
+	}
+	noteFlux(c.meta.Labels)
 	for _, d := range c.documents {
 		for i, object := range d.head.flat() {
-			if name := object.Metadata.Labels[fluxName]; name != "" {
-				t.Labels = map[string]string{fluxName: name, fluxNamespace: object.Metadata.Labels[fluxNamespace]}
-			}
+			noteFlux(object.Metadata.Labels)
 			if kind, ok := workloadKind(object.APIVersion, object.Kind); ok && d.hook == nil && reaches(object.Metadata.Namespace) {
 				member := target.NewID(kind, cmp.Or(object.Metadata.Namespace, namespace), object.Metadata.Name)
 				t.Members = append(t.Members, member)
@@ -61,10 +65,14 @@ func (p *Provider) describe(c *contents) snapshot {
 		t.Blocked = c.problem
 	}
 	if t.Labels != nil && writesHere(t) {
-		t.Blocked = fmt.Sprintf("Flux's helm-controller owns this release (HelmRelease %s/%s) and would undo an upgrade: set keel.writeBack to change it in Git",
-			t.Labels[fluxNamespace], t.Labels[fluxName])
+		t.Blocked = ownedByFlux(t.Labels)
 	}
 	return snapshot{target: t, images: c.images, size: c.size}
+}
+
+func ownedByFlux(labels map[string]string) string {
+	return fmt.Sprintf("Flux's helm-controller owns this release (HelmRelease %s/%s) and would undo an upgrade: set keel.writeBack to change it in Git",
+		labels[fluxNamespace], labels[fluxName])
 }
 
 func writesHere(t *target.Target) bool {

@@ -71,6 +71,7 @@ func TestWhatBlocksARelease(t *testing.T) {
 		{entry("{repository: other}"), "", "no object of the release uses nginx"},
 		{entry(oneImage + ", {repository: other}"), "", ""},
 		{entry(oneImage + ", {repository: worker.image}"), "", ""},
+		{entry("{repository: api.image.repository, tag: api.image.tagg}").with(subchart), "api.image.tag=1.0.0", "did you mean api.image.tag?"},
 		{flux, "", "Flux's helm-controller owns this release (HelmRelease flux/app)"},
 		{flux, "keel.writeBack=git", ""},
 	} {
@@ -78,6 +79,10 @@ func TestWhatBlocksARelease(t *testing.T) {
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") || strings.Contains(got, "Hunter2") {
 			t.Errorf("%v: blocked with %q, want %q", c.files, got, c.want)
 		}
+	}
+	off := install(files{"values.yaml": valuesYAML(twoImages, imageValues, workerValues)}, "worker.enabled=false")
+	if slots := p.describe(contentsOf(p, off)).target.Slots; len(slots) != 1 || slots[0].Name != "image.repository" {
+		t.Errorf("beside a worker that is switched off, the slots are %v", slots)
 	}
 	if got := p.describe(contentsOf(p, install(nil, "keel=null"))).target; got != nil {
 		t.Errorf("a release without a block is %+v", got)

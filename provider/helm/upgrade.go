@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
@@ -16,6 +17,9 @@ import (
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
 )
+
+// maxDoublings of a second make the longest wait between the tries of an upgrade.
+const maxDoublings = 8
 
 // upgrade is a plan being carried out.
 type upgrade struct {
@@ -42,14 +46,17 @@ func (p *Provider) Apply(ctx context.Context, change provider.Change) (provider.
 	}
 	p.mu.Lock()
 	if u.history, err = p.current(change.Target); err == nil {
-		u.history.writing = true
+		if s := u.history.setback; s.revision == change.Target.Generation && time.Now().Before(s.until) {
+			err = s.err
+		}
+		u.history.writing = err == nil
 	}
 	p.mu.Unlock()
 	if err != nil {
 		return provider.Result{}, err
 	}
 	err = u.run(ctx)
-	after := u.handBack()
+	after := u.handBack(err)
 	if err != nil {
 		return provider.Result{}, err
 	}
@@ -104,10 +111,7 @@ func (u *upgrade) change(ctx context.Context) error {
 	}
 	for i, pt := range u.patches {
 		if err := u.send(ctx, pt, pt.do); err != nil {
-			for _, sent := range slices.Backward(u.patches[:i]) {
-				err = errors.Join(err, u.send(ctx, sent, sent.undo))
-			}
-			return err
+			return u.takeBack(ctx, i, err)
 		}
 	}
 	u.patched = true
@@ -115,6 +119,21 @@ func (u *upgrade) change(ctx context.Context) error {
 		return u.hooks(ctx, u.after, u.postHooks)
 	}
 	return nil
+}
+
+// takeBack undoes the patches before one that failed.
+func (u *upgrade) takeBack(ctx context.Context, failed int, cause error) error {
+	pt := u.patches[failed]
+	reason := fmt.Sprintf("patching %s %s: %s", pt.kind, pt.name, discreet(pt.kind, cause))
+	for _, sent := range slices.Backward(u.patches[:failed]) {
+		if err := u.send(ctx, sent, sent.undo); err != nil {
+			reason += fmt.Sprintf("; %s %s keeps its change: %s", sent.kind, sent.name, discreet(sent.kind, err))
+		}
+	}
+	if refused(cause) {
+		return &provider.FailedError{Reason: reason} // the dry run passed, so it would not stop the next try either
+	}
+	return errors.New(reason)
 }
 
 func (u *upgrade) hooks(ctx context.Context, event release.HookEvent, hooks []*hook) (err error) {
@@ -145,7 +164,7 @@ func (u *upgrade) send(ctx context.Context, pt *patch, data []byte) error {
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("patching %s %s: %s", pt.kind, pt.name, discreet(pt.kind, err))
+		return err
 	}
 	if err := pt.disown(ctx, live); err != nil {
 		u.Log.Warn("cannot drop Skeg's field manager", "target", u.next.id, "kind", pt.kind, "name", pt.name, "error", discreet(pt.kind, err))
@@ -192,7 +211,7 @@ func (u *upgrade) supersede(ctx context.Context, number int) error {
 }
 
 // handBack publishes what the release now runs, and returns it to the watch, which reads anything that others did meanwhile.
-func (u *upgrade) handBack() *target.Target {
+func (u *upgrade) handBack(err error) *target.Target {
 	written, s := revisionOf(u.next.number, &u.next.meta), u.from
 	if u.patched {
 		s = u.to
@@ -202,6 +221,10 @@ func (u *upgrade) handBack() *target.Target {
 	defer u.mu.Unlock()
 	if written == u.history.revisions.latest() && !written.status.IsPending() {
 		u.publish(u.next.id, u.history, s)
+	}
+	if _, held := errors.AsType[*provider.FailedError](err); err != nil && !held && !errors.Is(err, provider.ErrStale) {
+		tries := min(u.next.number-u.base.number, maxDoublings)
+		u.history.setback = setback{int64(u.next.number), err, time.Now().Add(time.Second << tries)}
 	}
 	u.history.writing = false
 	u.watch.queue.Add(u.next.id)

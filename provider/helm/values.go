@@ -152,6 +152,16 @@ func (p valuePath) expression() string {
 	return text + ")"
 }
 
+// readIn reports whether a template's text reads the path, or passes its table on as to a library chart.
+func (p valuePath) readIn(text []byte) bool {
+	paths := regexp.QuoteMeta(p.expression())
+	if len(p) > 1 {
+		paths += "|" + regexp.QuoteMeta(p.parent().expression())
+	}
+	reads, _ := regexp.Match(`(`+paths+`)[^\w.]`, text) // an error is no match
+	return reads
+}
+
 // pathsTo lists the paths at which a text stands.
 func pathsTo(text string, node any, at valuePath) (paths []valuePath) {
 	switch node := node.(type) {
