@@ -59,6 +59,8 @@ type Proposer interface {
 	// Review reports on change.Pending: Proposed while it is open, Committed
 	// once it is merged, and ErrDeclined if it was closed unmerged.
 	Review(ctx context.Context, change Change) (Result, error)
+	// Withdraw closes change.Pending if it is still open.
+	Withdraw(ctx context.Context, change Change) error
 }
 
 // Observer reports on the workloads of a target. Only the methods with a context do I/O.

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,15 +11,11 @@ import (
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/rollout"
 	"github.com/skeg-sh/skeg/internal/target"
-	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/registry"
 )
 
 const (
 	defaultTimeout = 10 * time.Minute
-	// A pull request is asked about often while it is new.
-	minReview = 2 * time.Second
-	maxReview = 2 * time.Minute
 	// unstickEvery spaces the looks for broken pods, whose changes no watch reports.
 	unstickEvery = 2 * time.Second
 )
@@ -94,40 +89,6 @@ func (u *update) underWay(progress string) string {
 		return what + " is rolling out: " + progress
 	}
 	return what + " is rolling out"
-}
-
-func (p *pass) review(ctx context.Context, u *update) {
-	proposer, ok := p.WriterFor(p.t).(provider.Proposer)
-	if !ok {
-		p.abandon(u, "writeBack is no longer set")
-		return
-	}
-	if p.now.Before(p.en.reviewAt) {
-		p.lookAgain(p.en.reviewAt)
-		return
-	}
-	p.en.reviewAt = p.now.Add(min(max(p.now.Sub(u.Started)/5, minReview), maxReview))
-	p.lookAgain(p.en.reviewAt)
-	result, err := proposer.Review(ctx, provider.Change{Target: p.t, Moves: u.Moves, Undo: u.Undo, Pending: p.rec.pending()})
-	switch {
-	case errors.Is(err, provider.ErrDeclined):
-		if !u.Undo {
-			p.holdMoves(u.Moves, true, "was rejected by closing its pull request")
-		}
-		p.record(journal.Held, u, fmt.Sprintf("%s was rejected: %v", target.Describe(u.Moves), err))
-		p.rec.Update = nil
-	case err != nil:
-		p.retry(err, "observe", &p.en.observeRetry)
-	case result.Stage == target.Committed:
-		u.Stage, u.Detail, u.Progressed = target.Committed, cmp.Or(result.Detail, u.Detail), p.now
-		p.record(journal.Committed, u, "Merged "+target.Describe(u.Moves)+u.how())
-	}
-}
-
-func (p *pass) abandon(u *update, why string) {
-	p.record(journal.Overtaken, u, fmt.Sprintf("No longer following %s: %s", target.Describe(u.Moves), why))
-	p.rec.Update = nil
-	p.settle()
 }
 
 // running lists the images of an update's slots, as the target spells them.

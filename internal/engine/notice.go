@@ -36,6 +36,7 @@ func (p *pass) notice() {
 		}
 	}
 	if u := rec.Update; rec.pending() != nil && u.landed(t) && !u.untouched(t) {
+		p.rec.giveUp(u) // the image may have come by another way than its pull request
 		p.reached(u)
 	}
 	if t.Busy != "" || len(t.Slots) == 0 {
@@ -70,6 +71,7 @@ func (p *pass) overtake(slot target.Slot) {
 	if !u.Stage.Ended() {
 		p.record(journal.Overtaken, u, fmt.Sprintf("%s gave way to %s, which someone else set", target.Describe(u.Moves), slot.Ref))
 	}
+	p.rec.giveUp(u)
 	p.rec.Update, p.dirty = nil, true
 	p.capacity.leave(p.t.ID)
 }

@@ -61,7 +61,7 @@ func (e *Engine) take(ctx context.Context, en *entry, command func(*pass) error)
 	e.mu.Unlock()
 
 	if p.t == nil || p.rec.UID != p.t.UID && p.rec.UID != "" {
-		p.forget()
+		p.forget(ctx)
 	}
 	if p.t == nil {
 		p.release(p.taken)
@@ -85,6 +85,7 @@ func (e *Engine) take(ctx context.Context, en *entry, command func(*pass) error)
 
 func (p *pass) run(ctx context.Context) {
 	p.follow(ctx)
+	p.withdraw(ctx, p.t)
 	p.prove(ctx)
 	if p.dirty && len(p.entries) > 0 {
 		p.save() // the registry may be slow, and this news should not wait for it
@@ -161,7 +162,7 @@ func (p *pass) keep(d *decision) (err error) {
 }
 
 // forget closes everything about a target that was deleted, or replaced by a namesake.
-func (p *pass) forget() {
+func (p *pass) forget(ctx context.Context) {
 	en := p.en
 	for _, k := range p.keepers {
 		if err := k.Keep(gate.Standing{ID: en.id, Wanted: func(string) bool { return false }}, p.now); err != nil {
@@ -170,6 +171,11 @@ func (p *pass) forget() {
 	}
 	if u := p.rec.Update; u != nil && !u.Stage.Ended() {
 		p.record(journal.Overtaken, u, "Deleted before "+target.Describe(u.Moves)+" had rolled out")
+		p.rec.giveUp(u)
+		// Only passes set the decision, so this one may read it.
+		if p.rec.Update = nil; en.decision != nil {
+			p.withdraw(ctx, en.decision.target)
+		}
 		p.save()
 	}
 	p.capacity.leave(en.id)

@@ -34,6 +34,9 @@ type record struct {
 	Intent *update `json:"intent,omitempty"`
 	Update *update `json:"update,omitempty"`
 
+	// Moot is a pull request that must be closed, as merging it would no longer be an update.
+	Moot *update `json:"moot,omitempty"`
+
 	Pause *pause `json:"pause,omitempty"`
 	// Reverts are the recent times that a manifest undid an update.
 	Reverts []time.Time `json:"reverts,omitempty"`

@@ -23,6 +23,10 @@ func (p *pass) undo(ctx context.Context, u *update, by string) error {
 	}
 	for _, m := range u.Restore {
 		slot, _ := p.t.Slot(m.Slot)
+		if u.Stage == target.Committed && slot.Ref.Same(m.To) {
+			back.Moves = append(back.Moves, m) // only Git has to go back
+			continue
+		}
 		if m.From = slot.Ref; m.To.Digest == "" && p.moved(ctx, slot, m) {
 			if m.To.Digest = m.Digest; m.Digest == "" {
 				return &RefusedError{Reason: fmt.Sprintf("the digest that %s had before is not known", m.To)}

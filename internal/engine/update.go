@@ -14,6 +14,8 @@ type update struct {
 	target.Update
 	// Generation is the target's before the write.
 	Generation int64 `json:"generation"`
+	// Git is where it was written, which the target's settings may no longer say.
+	Git settings.Git `json:"git,omitzero"`
 	// Offered is when the newest of the chosen images was offered.
 	Offered time.Time `json:"offered,omitzero"`
 	// Passed lists images of earlier commits, which the cluster may show on its way.

@@ -34,6 +34,7 @@ func (p *pass) write(ctx context.Context, u *update) error {
 	}
 	earlier := p.rec.Intent
 	u.Stage, u.Started, u.Generation = target.Writing, time.Now(), p.t.Generation
+	u.Git = p.t.Settings.Git
 	p.rec.Intent, p.dirty = u, true
 	var result provider.Result
 	p.save()
