@@ -85,7 +85,11 @@ var (
 )
 
 // BlockedError means that nothing was written, and nothing will be until someone acts.
-type BlockedError struct{ Reason string }
+type BlockedError struct {
+	Reason string
+	// Costly is true if each try does harm, so that none is made until the change or the settings differ.
+	Costly bool
+}
 
 func (e *BlockedError) Error() string { return e.Reason }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func (p *pass) act(ctx context.Context, d *decision) {
 	u := &update{Update: target.Update{ID: uuid.NewString()}}
 	for _, c := range d.writing() {
 		u.Moves = append(u.Moves, c.move())
-		offered := c.rec.polledAt
+		offered := cmp.Or(c.rec.polledAt, p.now)
 		if c.chosen.push != nil {
 			offered = c.chosen.push.At
 		}
@@ -80,6 +81,12 @@ func (p *pass) act(ctx context.Context, d *decision) {
 	if err := p.write(ctx, u); err != nil {
 		d.outcome = p.refused(d, err).about(u.Moves)
 		return
+	}
+	for _, c := range d.writing() {
+		// A push of an older build wins, and the next poll must not undo it.
+		if _, older := c.lost[c.chosen.tag]; older && c.chosen.unordered {
+			c.rec.hold(hold{Tag: c.running, Digest: c.fromDigest, At: p.now, Why: "gave way to a push of " + c.chosen.tag}, nil)
+		}
 	}
 	if u.Moves[0].Trigger != "poll" && !gated(p.t.Settings) {
 		p.metrics.latency.Observe(time.Since(u.Offered).Seconds())
@@ -102,7 +109,7 @@ func (p *pass) refused(d *decision, err error) outcome {
 // withOthers adds the moves of slots that the first list leaves alone.
 func withOthers(moves, others []target.Move) []target.Move {
 	for _, other := range others {
-		if !slices.ContainsFunc(moves, func(m target.Move) bool { return m.Slot == other.Slot }) {
+		if moveOf(moves, other.Slot) == nil {
 			moves = append(moves, other)
 		}
 	}

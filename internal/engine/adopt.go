@@ -13,6 +13,14 @@ import (
 
 // written records a write that took place.
 func (p *pass) written(u *update) {
+	// A rollout under way for other containers becomes part of this one, and shares its end.
+	var joined []target.Move
+	if before := p.rec.Update; before != nil && before.Stage == target.Rolling && !before.Undo && u.Stage == target.Rolling && !u.Undo {
+		joined = withOthers(slices.Clone(u.Moves), before.Moves)[len(u.Moves):]
+		if before.Moves = slices.DeleteFunc(slices.Clone(before.Moves), func(m target.Move) bool { return moveOf(joined, m.Slot) != nil }); len(before.Moves) == 0 {
+			u.ID = before.ID
+		}
+	}
 	p.adopt(u)
 	what := target.Describe(u.Moves)
 	if u.Undo {
@@ -26,6 +34,7 @@ func (p *pass) written(u *update) {
 		p.record(journal.Committed, u, "Committed "+what+u.how())
 	default:
 		p.reached(u)
+		u.Moves = slices.Concat(u.Moves, joined)
 	}
 }
 
@@ -40,7 +49,7 @@ func (p *pass) adopt(u *update) {
 	}
 	if before != nil && !u.Undo {
 		u.succeed(before, p.t)
-		if !before.Stage.Ended() {
+		if !before.Stage.Ended() && len(before.Moves) > 0 {
 			p.record(journal.Overtaken, before, fmt.Sprintf("%s gave way to %s", target.Describe(before.Moves), target.Describe(u.Moves)))
 		}
 	}
@@ -49,9 +58,9 @@ func (p *pass) adopt(u *update) {
 		// A failed version is held again, in case a resume came between the failure and its rollback.
 		if before != nil && before.Stage == target.Failed {
 			p.unhold(before.Moves)
-			p.holdMoves(before.Moves, true, "failed: "+before.Cause)
+			p.holdMoves(before, true, "failed: "+before.Cause)
 		} else if before != nil {
-			p.holdMoves(before.Moves, false, "was rolled back by "+u.By)
+			p.holdMoves(before, false, "was rolled back by "+u.By)
 		}
 		return
 	}
@@ -98,12 +107,10 @@ func (p *pass) spend(m target.Move, offered time.Time) {
 	sr.Pushes = slices.DeleteFunc(sr.Pushes, func(push target.Push) bool {
 		return !push.At.After(offered) && (push.Tag == m.To.Tag || rules.Policy.Pushed(m.To.Tag, push.Tag, nil) != policy.Higher)
 	})
-	// Digests seen behind the tag after the chosen one are still to come.
-	chosen := slices.IndexFunc(sr.Seen, func(s sighting) bool { return s.Tag == m.To.Tag && s.Digest == m.Digest })
-	later := slices.Clone(sr.Seen[chosen+1:])
-	sr.Seen = append(slices.DeleteFunc(sr.Seen[:chosen+1], func(s sighting) bool { return s.Tag == m.To.Tag }), later...)
-	if chosen >= 0 && rules.Policy.TakesRepush(m.To.Tag) && !slices.ContainsFunc(later, func(s sighting) bool { return s.Tag == m.To.Tag }) {
-		sr.Seen = append(sr.Seen, sighting{Tag: m.To.Tag, Digest: m.Digest, At: p.now})
+	// The chosen digest keeps its age, and those seen after it are still to come.
+	if chosen := slices.IndexFunc(sr.Seen, func(s sighting) bool { return s.Tag == m.To.Tag && s.Digest == m.Digest }); chosen >= 0 {
+		earlier := slices.DeleteFunc(slices.Clone(sr.Seen[:chosen]), func(s sighting) bool { return s.Tag == m.To.Tag })
+		sr.Seen = append(earlier, sr.Seen[chosen:]...)
 	}
 }
 
@@ -134,10 +141,9 @@ func (p *pass) arrive(u *update) {
 				u.Restore[j].From = slot.Ref
 			}
 		}
-		sr.Image, sr.Digest, sr.Tag, sr.Wrote, sr.WroteAt = slot.Ref, m.Digest, m.To.Tag, &u.Moves[i], time.Now()
-		if u.Undo {
-			sr.Wrote = nil
-		} else if from := m.From.Version(); !slices.Contains(sr.Left, from) {
+		sr.Image, sr.Digest, sr.Tag = slot.Ref, m.Digest, m.To.Tag
+		sr.Wrote, sr.WroteAt, sr.Offered = &u.Moves[i], time.Now(), u.Offered
+		if from := m.From.Version(); !u.Undo && !slices.Contains(sr.Left, from) {
 			// The first stays for good: it is the one in the manifest.
 			if sr.Left = append(sr.Left, from); len(sr.Left) > maxLeft {
 				sr.Left = slices.Delete(sr.Left, 1, 2)

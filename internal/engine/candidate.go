@@ -3,12 +3,10 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/gate"
-	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/registry"
 )
@@ -135,71 +133,4 @@ func (o *candidate) resolve(read func(registry.Query) (string, error)) error {
 	}
 	o.digest, o.firstSeen = seen.Digest, seen.At
 	return nil
-}
-
-// onHold passes over a version that failed or was undone, and all below it.
-func (o *candidate) onHold(ctx context.Context) (gate.Answer, error) {
-	for _, h := range slices.Backward(o.choice.rec.Holds) {
-		held, err := o.heldBy(ctx, h)
-		if err != nil {
-			return gate.Answer{}, err
-		}
-		if held {
-			return o.hold(h), nil
-		}
-	}
-	return gate.Answer{}, nil
-}
-
-// faulty passes over a failed digest under any tag.
-func (o *candidate) faulty() gate.Answer {
-	for _, h := range o.choice.rec.Holds {
-		if h.Faulty && h.Digest != "" && h.Digest == o.digest {
-			return o.hold(h)
-		}
-	}
-	return gate.Answer{}
-}
-
-func (o *candidate) hold(h hold) gate.Answer {
-	o.held = true
-	reason := fmt.Sprintf("%s %s", h.Tag, h.Why)
-	if o.tag != h.Tag {
-		reason = fmt.Sprintf("%s is no newer than %s, which %s", o.tag, h.Tag, h.Why)
-	}
-	return gate.Answer{Outcome: gate.Skip, State: target.Held, Reason: reason + "; held until a newer image appears, or resume"}
-}
-
-func (o *candidate) heldBy(ctx context.Context, h hold) (bool, error) {
-	c := o.choice
-	if o.tag == h.Tag {
-		if !h.Faulty && !c.policy.TakesRepush(h.Tag) {
-			return true, nil
-		}
-		// Only another digest lifts the hold. If the registry will not say, a later push must do.
-		digest, err := o.Digest(ctx)
-		if err != nil && o.push == nil {
-			return false, fmt.Errorf("checking %s: %w", o.tag, err)
-		}
-		if err != nil || h.Digest == "" {
-			return o.push == nil || !o.push.At.After(h.At), nil
-		}
-		return digest == h.Digest || o.former && o.firstSeen.Before(h.At), nil
-	}
-	// A version that the policy would never choose says nothing about those that it would.
-	if o.tag == c.running || h.Tag == c.running || c.policy.Pushed(c.running, h.Tag, c.known) == policy.Refused {
-		return false, nil
-	}
-	switch {
-	case o.unordered:
-		return !o.push.At.After(h.At), nil
-	case o.byBuild:
-		built, err := c.built(ctx, h.Tag, h.Digest)
-		if errors.Is(err, registry.ErrNotFound) {
-			built.at, err = h.At, nil
-		}
-		return !c.rec.built[o.tag].at.After(built.at), err
-	}
-	order, ordered := c.policy.Compare(o.tag, h.Tag)
-	return ordered && order <= 0, nil
 }

@@ -51,8 +51,8 @@ func (e *decider) choose(ctx context.Context, d *decision, rec *record, slot tar
 	sr, _ := rec.slot(slot)
 	c := &choice{decider: e, d: d, rec: sr, slot: slot, policy: d.target.Settings.For(slot.Name).Policy, from: slot.Ref, fromDigest: sr.Digest}
 	if pending := rec.pending(); pending != nil {
-		if i := slices.IndexFunc(pending.Moves, func(m target.Move) bool { return m.Slot == slot.Key() }); i >= 0 {
-			c.from, c.fromDigest = pending.Moves[i].To, pending.Moves[i].Digest
+		if m := moveOf(pending.Moves, slot.Key()); m != nil {
+			c.from, c.fromDigest = m.To, m.Digest
 		}
 	}
 	if c.from.Digest != "" {
@@ -105,6 +105,8 @@ func (c *choice) quiet() string {
 		return fmt.Sprintf("no tag is an update to %s under policy %s", c.running, c.policy)
 	case len(c.pushed) > 0:
 		return fmt.Sprintf("%s was pushed, but is no update to %s under policy %s", c.pushed[len(c.pushed)-1], c.running, c.policy)
+	case c.rec.question != nil:
+		return c.slot.Ref.Repository.Host() + " has not answered the first poll yet"
 	case s.Poll:
 		return "no poll has been made yet (" + s.Schedule.Text + ")"
 	}

@@ -50,6 +50,7 @@ func (e *Engine) command(ctx context.Context, id target.ID, run func(*pass) erro
 func (e *Engine) Check(ctx context.Context, id target.ID) error {
 	return e.command(ctx, id, func(p *pass) error {
 		p.en.polling, p.en.pollRetry, p.en.refusal, p.en.reviewAt = p.now, backoff{}, refusal{}, time.Time{}
+		p.en.checking, p.patient = true, true
 		return nil
 	})
 }

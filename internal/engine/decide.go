@@ -75,6 +75,8 @@ func (o outcome) urgency() int {
 func (d *decision) consider(o outcome) {
 	if o.urgency() > d.urgency() {
 		d.outcome = o
+	} else if o.tell && d.tell && o.state == d.state && !strings.Contains(d.reason, o.reason) {
+		d.reason += "; " + o.reason // the journal must hear of each container
 	}
 }
 

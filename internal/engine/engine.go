@@ -217,6 +217,19 @@ func (e *Engine) Ready() bool {
 func (e *Engine) Set(t *target.Target) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.set(t)
+}
+
+// refresh is Set for the answer to a write, which must not bring back a target that was deleted meanwhile.
+func (e *Engine) refresh(t *target.Target) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if en := e.entries[t.ID]; en != nil && en.target != nil && en.target.UID == t.UID {
+		e.set(t)
+	}
+}
+
+func (e *Engine) set(t *target.Target) {
 	en := e.entries[t.ID]
 	if en == nil {
 		en, e.sorted = &entry{id: t.ID}, nil

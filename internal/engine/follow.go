@@ -30,7 +30,7 @@ func (p *pass) settle() {
 	switch {
 	case p.rec.rolling():
 		p.capacity.occupy(p.t.ID, true)
-	case p.rec.Intent != nil:
+	case p.rec.Intent != nil && p.en.refusal.delay <= time.Second: // one that keeps failing must not starve the rest
 		p.capacity.occupy(p.t.ID, false)
 	default:
 		p.capacity.leave(p.t.ID)
@@ -169,16 +169,22 @@ func (p *pass) fail(u *update, cause string) {
 		return
 	}
 	u.Due = p.t.Settings.Rollback && u.landed(p.t)
-	p.holdMoves(u.Moves, true, "failed: "+cause)
+	p.holdMoves(u, true, "failed: "+cause)
 	p.record(journal.Failed, u, fmt.Sprintf("%s failed: %s", target.Describe(u.Moves), cause))
 }
 
-func (p *pass) holdMoves(moves []target.Move, faulty bool, why string) {
-	for _, m := range moves {
-		if sr := p.rec.Slots[m.Slot]; sr != nil {
-			sr.hold(hold{Tag: m.To.Tag, Digest: m.Digest, At: p.now, Faulty: faulty, Why: why}, &m)
-			p.discredit(m.Digest, m.To.Repository, m.To.Tag)
+func (p *pass) holdMoves(u *update, faulty bool, why string) {
+	for _, m := range u.Moves {
+		sr := p.rec.Slots[m.Slot]
+		if sr == nil {
+			continue
 		}
+		h := hold{Tag: m.To.Tag, Digest: m.Digest, At: p.now, Offered: u.Offered, Faulty: faulty, Why: why}
+		if back := moveOf(u.Restore, m.Slot); back != nil {
+			h.Kept = back.To.Version()
+		}
+		sr.hold(h, &m)
+		p.discredit(m.Digest, m.To.Repository, m.To.Tag)
 	}
 }
 

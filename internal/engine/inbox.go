@@ -164,7 +164,8 @@ func (e *Engine) release(taken []*delivery) {
 }
 
 // takeIn moves the pushes of the deliveries to the slots that they concern.
-func (p *pass) takeIn() {
+func (p *pass) takeIn(taken []*delivery) {
+	p.taken = taken
 	tracked := repositories(p.t)
 	for _, d := range p.taken {
 		if d.replayed && !d.at().After(p.rec.Offered) {

@@ -27,13 +27,7 @@ func (r *record) fighting(t *target.Target) bool {
 func (p *pass) notice() {
 	rec, t := p.rec, p.t
 	if u := rec.Intent; u != nil && t.Generation > u.Generation {
-		rec.Intent, p.dirty = nil, true
-		if u.landed(t) && u.signed(t) {
-			u.Stage = target.Rolling
-			p.written(u)
-		} else if t.Busy != "" || t.ID.Kind() == target.Release && u.untouched(t) {
-			rec.Intent = u // a revision is recorded before its workloads change
-		}
+		p.resolve(u)
 	}
 	if u := rec.Update; rec.pending() != nil && u.landed(t) && !u.untouched(t) {
 		p.rec.giveUp(u) // the image may have come by another way than its pull request
@@ -61,11 +55,35 @@ func (p *pass) notice() {
 	}
 }
 
+// resolve finds out whether a write whose answer never came took place.
+func (p *pass) resolve(u *update) {
+	t := p.t
+	switch marked := t.Annotations[target.DigestAnnotation] != u.Mark; {
+	case u.signed(t) && u.landed(t):
+		u.Stage = target.Rolling
+		p.written(u)
+	case u.signed(t) && marked:
+		// It did, and someone has changed the image since. Take the two steps in their order.
+		then := *t
+		then.Slots = slices.Clone(t.Slots)
+		for i, slot := range then.Slots {
+			if m := moveOf(u.Moves, slot.Key()); m != nil {
+				then.Slots[i].Ref = m.To
+			}
+		}
+		p.t, u.Stage = &then, target.Rolling
+		p.written(u)
+		p.t = t
+	case t.Busy == "" && (t.ID.Kind() != target.Release || !u.untouched(t)):
+		// A release's revision is recorded before its workloads change, so its intent waits.
+		p.rec.Intent, p.dirty = nil, true
+	}
+}
+
 // overtake ends an update whose slot someone else has changed, so that it is never undone over their change.
 func (p *pass) overtake(slot target.Slot) {
 	u := p.rec.Update
-	concerns := func(m target.Move) bool { return m.Slot == slot.Key() }
-	if u == nil || !slices.ContainsFunc(slices.Concat(u.Moves, u.Restore), concerns) || p.onItsWay(slot) {
+	if u == nil || moveOf(slices.Concat(u.Moves, u.Restore), slot.Key()) == nil || p.onItsWay(slot) {
 		return
 	}
 	if !u.Stage.Ended() {
@@ -85,7 +103,7 @@ func (p *pass) onItsWay(slot target.Slot) bool {
 // changed takes in an image that someone else set. It reports whether a manifest has undone an update.
 func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 	was, wasDigest, wrote := cmp.Or(sr.Image.Version(), sr.Tag), cmp.Or(sr.Image.Digest, sr.Digest), sr.Wrote
-	now := slot.Ref.Version()
+	before, now := sr.Image, slot.Ref.Version()
 	sr.Image, sr.Digest, sr.Tag, sr.Wrote, p.dirty = slot.Ref, "", "", nil, true
 	if wrote != nil && slot.Ref.Same(wrote.From) && now == was {
 		sr.Digest = wrote.FromDigest // without a pull, the node's old copy runs
@@ -100,18 +118,22 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 		return false
 	}
 	order, ordered := rules.Compare(now, was)
-	if now == was {
-		// Pinning or unpinning a tag goes back only if Skeg had moved its digest.
-		ordered, order = true, -btoi(rules.TakesRepush(now) && wasDigest != "" && slot.Ref.Digest != wasDigest && (wrote != nil || slot.Ref.Digest != ""))
+	back := ordered && order < 0 || !ordered && slices.Contains(sr.Left, now)
+	if digest := slot.Ref.Digest; now == was {
+		// Pinning or unpinning a tag changes nothing unless its digest is followed and differs.
+		ordered = !rules.TakesRepush(now) || wasDigest == "" || digest == wasDigest || digest == "" && wrote == nil
+		back = !ordered && (digest == "" || wrote != nil && digest == wrote.FromDigest)
+		if !ordered && !back {
+			// An unknown digest may be newer than all that were seen.
+			sr.Seen = slices.DeleteFunc(sr.Seen, func(s sighting) bool { return s.Tag == now })
+		}
 	}
-	if ordered && order >= 0 {
+	if ordered && !back {
 		p.rec.Reverts = nil // the manifest has caught up
 		return false
 	}
-	back := ordered || slices.Contains(sr.Left, now)
-	// Earlier pushes of unordered tags must not undo what came after them.
-	if !ordered {
-		sr.Pushes = nil
+	if !back {
+		sr.Pushes = nil // where names give no order, earlier pushes must not undo what came after them
 	}
 	// Where Git is the source, a revert there is a person's.
 	if slot.Reapplied && p.t.Settings.Git.WriteBack == settings.Direct {
@@ -121,17 +143,20 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 		if sr.Digest == "" && now == was {
 			sr.Digest = cmp.Or(slot.Ref.Digest, wrote.FromDigest)
 		}
-		sr.reoffer(*wrote, p.now)
+		sr.reoffer(*wrote, sr.Offered)
 		return true
 	}
-	why := "was replaced by a person"
-	if back {
-		why = "was rolled back by a person"
-		p.record(journal.Held, nil, fmt.Sprintf("A person rolled %s back from %s to %s; that stands until a newer image appears, or resume", slot.Ref.Name, was, cmp.Or(now, slot.Ref.Digest)))
-		p.discredit(wasDigest, slot.Ref.Repository, was)
-	} else {
-		wrote = nil
+	h := hold{Tag: was, Digest: wasDigest, At: p.now, Kept: now, Why: "was replaced by a person"}
+	if !back {
+		sr.hold(h, nil)
+		return false
 	}
-	sr.hold(hold{Tag: was, Digest: wasDigest, At: p.now, Why: why}, wrote)
+	if h.Why = "was rolled back by a person"; wrote != nil {
+		h.Offered = sr.Offered
+	}
+	sr.hold(h, wrote)
+	p.discredit(wasDigest, slot.Ref.Repository, was)
+	from, to := target.Move{From: before, To: slot.Ref, FromDigest: wasDigest, Digest: sr.Digest}.Versions()
+	p.record(journal.Held, nil, fmt.Sprintf("A person rolled %s back from %s to %s; that stands until a newer image appears, or resume", slot.Ref.Name, from, to))
 	return false
 }

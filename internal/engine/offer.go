@@ -27,32 +27,6 @@ func relook(pushed, now time.Time) (due, next time.Time) {
 	return due, time.Time{}
 }
 
-// poll reads what each tracked slot follows: a tag list, or one tag's digest.
-func (e *decider) poll(ctx context.Context, t *target.Target, rec *record, at time.Time) (err error) {
-	for _, slot := range t.Tracked() {
-		p := t.Settings.For(slot.Name).Policy
-		if p.Never() || slot.Ref.Repository == "" {
-			continue
-		}
-		sr, _ := rec.slot(slot)
-		q := query(t, slot, at)
-		if tag := slot.Ref.Version(); tag != "" && p.Follows(tag) {
-			// The choice reads the same answer again, and records what it means.
-			_, sr.pollErr = e.Registry.Digest(ctx, q, tag)
-		} else {
-			var list *registry.TagList
-			if list, sr.pollErr = e.Registry.Tags(ctx, q); sr.pollErr == nil {
-				sr.list = list
-			}
-		}
-		if sr.pollErr == nil {
-			sr.polledAt, sr.answered = at, time.Now()
-		}
-		err = errors.Join(err, sr.pollErr)
-	}
-	return err
-}
-
 func query(t *target.Target, slot target.Slot, since time.Time) registry.Query {
 	q := registry.Query{Repository: slot.Ref.Repository, Access: slot.Access, Since: since}
 	if q.Access.Extra == "" {
@@ -98,6 +72,7 @@ func (c *choice) gather(ctx context.Context) error {
 		}
 	}
 	if err == nil {
+		c.capHolds(ranked)
 		c.forget()
 	}
 	return nil
@@ -105,7 +80,7 @@ func (c *choice) gather(ctx context.Context) error {
 
 // sortPushes picks out the pushed tags that the policy admits, by whether their names order them.
 func (c *choice) sortPushes(ctx context.Context) (higher []string, unordered []target.Push, err error) {
-	c.dropMissing()
+	c.dropSpent()
 	var lastHigher time.Time
 	for i, p := range c.rec.Pushes {
 		// Gitea announces tags in lower case.
@@ -139,15 +114,18 @@ func (c *choice) sortPushes(ctx context.Context) (higher []string, unordered []t
 	return higher, slices.DeleteFunc(unordered, func(p target.Push) bool { return !p.At.After(lastHigher) }), nil
 }
 
-// dropMissing forgets the pushes that the registry never came to show.
-func (c *choice) dropMissing() {
-	before := len(c.rec.Pushes)
+// dropSpent forgets the pushes that the registry never came to show, and those that
+// only a new policy admits for having been pushed: they were not pushed for it.
+func (c *choice) dropSpent() {
+	before, changed := len(c.rec.Pushes), c.rec.Policy != c.policy.Key()
 	c.rec.Pushes = slices.DeleteFunc(c.rec.Pushes, func(p target.Push) bool {
-		l := c.rec.checked[p.Tag]
+		l, age := c.rec.checked[p.Tag], c.d.now.Sub(p.At)
 		_, next := relook(p.At, l.at)
-		return errors.Is(l.err, registry.ErrNotFound) && next.IsZero() && c.d.now.Sub(p.At) > time.Hour
+		return errors.Is(l.err, registry.ErrNotFound) && next.IsZero() && age > time.Hour ||
+			changed && c.rec.Policy != "" && age > echo && c.policy.Pushed(c.running, p.Tag, c.known) == policy.Unordered
 	})
-	c.d.learnt = c.d.learnt || len(c.rec.Pushes) != before
+	c.rec.Policy = c.policy.Key()
+	c.d.learnt = c.d.learnt || changed || len(c.rec.Pushes) != before
 }
 
 // gatherRepush offers the running tag again if it has a new digest.
@@ -158,6 +136,9 @@ func (c *choice) gatherRepush(ctx context.Context) error {
 	}
 	_, waiting := c.rec.sighted(c.running)
 	offered := o.push != nil || !o.since.IsZero() || waiting
+	if !offered && (c.rec.question != nil || c.rec.pollErr != nil) {
+		return nil
+	}
 	// What runs is noted before any push, or the first one would have nothing to differ from.
 	err := c.baseline(ctx, o.fresh())
 	if !offered {

@@ -31,6 +31,8 @@ type pass struct {
 	now time.Time
 	// followed is true if another target comes after this one.
 	followed bool
+	// patient is true if someone waits for this pass to hear from the registry.
+	patient bool
 
 	taken   []*delivery
 	dirty   bool
@@ -51,10 +53,11 @@ func (e *Engine) take(ctx context.Context, en *entry, command func(*pass) error)
 		return ctx.Err()
 	}
 	e.mu.Lock()
-	p := &pass{Engine: e, en: en, t: en.target, rec: en.rec, now: time.Now(), taken: en.deliveries, followed: e.followed(en.id)}
+	p := &pass{Engine: e, en: en, t: en.target, rec: en.rec, now: time.Now(), followed: e.followed(en.id)}
 	if !en.due.IsZero() {
 		en.polling, en.pollRetry.until = en.due, time.Time{}
 	}
+	taken := en.deliveries
 	en.deliveries, en.due, en.again = nil, time.Time{}, false
 	appeared := en.appeared
 	ctx = e.ctx // a pass is finished even if the caller of its command has left
@@ -64,12 +67,12 @@ func (e *Engine) take(ctx context.Context, en *entry, command func(*pass) error)
 		p.forget(ctx)
 	}
 	if p.t == nil {
-		p.release(p.taken)
+		p.release(taken)
 		return ErrUnknown
 	}
 	p.rec.UID = p.t.UID
 	p.notice()
-	p.takeIn()
+	p.takeIn(taken)
 	var err error
 	if command != nil {
 		err = command(p)
@@ -112,28 +115,8 @@ func (p *pass) run(ctx context.Context) {
 	} else {
 		p.capacity.withdraw(p.t.ID)
 	}
-	p.tell(d.outcome, d.moves)
+	p.tell(d)
 	p.publish(d)
-}
-
-// poll makes a due poll, or tries one again that was not answered.
-func (p *pass) poll(ctx context.Context) {
-	en := p.en
-	if en.polling.IsZero() {
-		return
-	}
-	if p.decider.owned(p.t) || len(p.t.Problems()) > 0 {
-		return // it stays due
-	}
-	if p.now.Before(en.pollRetry.until) {
-		p.lookAgain(en.pollRetry.until)
-		return
-	}
-	err := p.decider.poll(ctx, p.t, p.rec, latest(en.polling, en.pollRetry.until))
-	if err == nil {
-		en.polling, en.pollRetry = time.Time{}, backoff{}
-	}
-	p.retry(err, "poll", &en.pollRetry)
 }
 
 // retry arranges another pass after an error.
@@ -215,13 +198,13 @@ func (p *pass) record(action journal.Action, u *update, message string) *journal
 }
 
 // tell journals a standing reason, once.
-func (p *pass) tell(o outcome, moves []target.Move) {
-	switch {
+func (p *pass) tell(d *decision) {
+	switch o := d.outcome; {
 	case o.tell && p.rec.Told != o.reason:
 		actions := map[target.State]journal.Action{target.Blocked: journal.Blocked, target.Held: journal.Held, target.Available: journal.Available}
 		p.rec.Told = o.reason
-		p.record(actions[o.state], nil, o.reason).Moves = moves
-	case p.rec.Told != "" && (o.state == target.Current || o.state == target.Updating):
+		p.record(actions[o.state], nil, o.reason).Moves = d.moves
+	case p.rec.Told != "" && !o.tell && !d.partial:
 		p.rec.Told, p.dirty = "", true
 	}
 }
@@ -283,6 +266,9 @@ func (p *pass) status(d *decision) target.Status {
 	s := d.status(p.rec)
 	if p.err != nil {
 		s.Error = p.err.Error()
+	}
+	if p.Schedule == nil && p.t.Settings.Poll && s.State == target.Current {
+		s.Reason += "; it is not polled, as POLL is false"
 	}
 	u := p.rec.Update
 	if u == nil {

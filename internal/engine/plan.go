@@ -73,7 +73,8 @@ func (e *Engine) Preview(ctx context.Context, t *target.Target) target.Report {
 
 func (e *decider) plan(ctx context.Context, t *target.Target, rec *record, since time.Time) (*decision, target.Status) {
 	if t.Settings.Managed && len(t.Problems()) == 0 && !e.owned(t) {
-		_ = e.poll(ctx, t, rec, since) // each slot keeps its own error
+		e.ask(ctx, t, rec, since, func() {})
+		_, _, _ = rec.hear(since, true) // each slot keeps its own error
 	}
 	d := e.decide(ctx, t, rec, time.Now())
 	if d.state == target.Updating {

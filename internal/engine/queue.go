@@ -136,7 +136,9 @@ func (b *backoff) fail(now time.Time) time.Time {
 // retries is what a target remembers of failures, while the process lives.
 type retries struct {
 	// polling is the poll that has not been answered yet.
-	polling      time.Time
+	polling time.Time
+	// checking is true if a person asked for it.
+	checking     bool
 	pollRetry    backoff
 	readRetry    backoff
 	observeRetry backoff

@@ -54,6 +54,10 @@ type slotRecord struct {
 	// Wrote is Skeg's move that led to Image, made at WroteAt.
 	Wrote   *target.Move `json:"wrote,omitempty"`
 	WroteAt time.Time    `json:"wroteAt,omitzero"`
+	// Offered is when the image of that move was offered.
+	Offered time.Time `json:"wroteOffered,omitzero"`
+	// Policy is the key of the policy that Pushes were last judged by.
+	Policy string `json:"policy,omitempty"`
 	// Left lists tags that Skeg moved away from. Going back to one is a revert.
 	Left []string `json:"left,omitempty"`
 
@@ -70,6 +74,7 @@ type slotRecord struct {
 type reads struct {
 	list     *registry.TagList
 	polledAt time.Time
+	question *question // the poll that is out
 	pollErr  error
 	answered time.Time
 	ranked   rankKey
@@ -94,6 +99,12 @@ type hold struct {
 	Tag    string    `json:"tag"`
 	Digest string    `json:"digest,omitempty"`
 	At     time.Time `json:"at"`
+	// Offered is when the version was offered. Where names give no order, later offers are newer.
+	Offered time.Time `json:"offered,omitzero"`
+	// Kept is the tag that ran before, or was gone back to. It may always return.
+	Kept string `json:"kept,omitempty"`
+	// Ceiling stands in for a Tag that the policy does not reach: the best that it did reach then.
+	Ceiling string `json:"ceiling,omitempty"`
 	// Faulty is true if the digest is to blame, not the version: a new one under the same tag may go.
 	Faulty bool `json:"faulty,omitempty"`
 	// Why follows the version in a sentence, as in "failed its rollout".
@@ -131,13 +142,14 @@ func (r *record) slot(s target.Slot) (sr *slotRecord, fresh bool) {
 func (s *slotRecord) hold(h hold, wrote *target.Move) {
 	s.Holds = last(append(s.Holds, h), maxHolds)
 	if wrote != nil {
-		s.reoffer(*wrote, h.At)
+		s.reoffer(*wrote, h.Offered)
 	}
 }
 
 func (s *slotRecord) reoffer(m target.Move, at time.Time) {
 	if earlier := s.push(m.To.Tag); earlier == nil {
 		s.offer(target.Push{Repository: m.To.Repository, Tag: m.To.Tag, Digest: m.Digest, Trigger: m.Trigger, Authenticated: true, At: at}, nil)
+		slices.SortStableFunc(s.Pushes, func(a, b target.Push) int { return a.At.Compare(b.At) })
 	}
 }
 

@@ -35,7 +35,7 @@ func (p *pass) review(ctx context.Context, u *update) {
 	switch {
 	case errors.Is(err, provider.ErrDeclined):
 		if !u.Undo {
-			p.holdMoves(u.Moves, true, "was rejected by closing its pull request")
+			p.holdMoves(u, true, "was rejected by closing its pull request")
 		}
 		p.record(journal.Held, u, fmt.Sprintf("%s was rejected: %v", target.Describe(u.Moves), err))
 		p.rec.Update = nil
@@ -57,7 +57,7 @@ func (p *pass) abandon(u *update, why string) {
 	// The offer was used up by the write, and still stands.
 	for _, m := range u.Moves {
 		if sr := p.rec.Slots[m.Slot]; sr != nil && !u.Undo {
-			sr.reoffer(m, p.now)
+			sr.reoffer(m, u.Offered)
 		}
 	}
 	p.rec.Update = nil

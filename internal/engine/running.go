@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/gate"
-	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/registry"
 )
@@ -33,8 +32,8 @@ func (c *choice) baseline(ctx context.Context, since time.Time) error {
 	if err != nil {
 		return err
 	}
-	if noted := t.Annotations[target.DigestAnnotation]; len(pulled) == 0 && len(t.Slots) == 1 && registry.ValidDigest(noted) {
-		pulled = []string{noted}
+	if len(pulled) == 0 && c.slot.Noted != "" {
+		pulled = []string{c.slot.Noted}
 	}
 	running := current
 	for _, digest := range pulled {

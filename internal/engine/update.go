@@ -14,6 +14,8 @@ type update struct {
 	target.Update
 	// Generation is the target's before the write.
 	Generation int64 `json:"generation"`
+	// Mark is the digest annotation before the write.
+	Mark string `json:"mark,omitempty"`
 	// Git is where it was written, which the target's settings may no longer say.
 	Git settings.Git `json:"git,omitzero"`
 	// Offered is when the newest of the chosen images was offered.
@@ -86,4 +88,12 @@ func (u *update) signed(t *target.Target) bool {
 		return !u.untouched(t)
 	}
 	return t.Annotations[target.DigestAnnotation] == u.Moves[0].Digest
+}
+
+// moveOf returns the move of one slot, if there is one.
+func moveOf(moves []target.Move, slot string) *target.Move {
+	if i := slices.IndexFunc(moves, func(m target.Move) bool { return m.Slot == slot }); i >= 0 {
+		return &moves[i]
+	}
+	return nil
 }

@@ -53,8 +53,11 @@ type world struct {
 	workloads map[string]*workload
 	writes    []write
 	// fault decides what happens to the next write.
-	fault   fault
-	onWrite func(w *workload, change provider.Change)
+	fault fault
+	// undoing is an admission webhook that accepts a patch and keeps the old images.
+	undoing    bool
+	afterWrite func()
+	onWrite    func(w *workload, change provider.Change)
 }
 
 // read is what a registry client would send one request for.
@@ -317,8 +320,10 @@ func (p *process) Apply(_ context.Context, change provider.Change) (provider.Res
 	if w.fault = none; p.remains != "" || fault == refuse {
 		return provider.Result{}, errors.New("connection refused")
 	}
-	if w.workloads[name].target.Slots[0].Ref != m.From {
-		return provider.Result{}, provider.ErrStale
+	for _, m := range change.Moves {
+		if slot, _ := w.workloads[name].target.Slot(m.Slot); slot.Ref != m.From {
+			return provider.Result{}, provider.ErrStale
+		}
 	}
 	if w.onWrite != nil {
 		w.onWrite(w.workloads[name], change)
@@ -328,8 +333,19 @@ func (p *process) Apply(_ context.Context, change provider.Change) (provider.Res
 		p.die()
 	}
 	wl := w.change(name, func(t *target.Target) {
-		t.Slots[0].Ref, t.Slots[0].Reapplied, t.Annotations[target.DigestAnnotation] = m.To, false, m.Digest
+		t.Annotations[target.DigestAnnotation] = m.Digest
+		for _, m := range change.Moves {
+			if slot := &t.Slots[slices.IndexFunc(t.Slots, func(s target.Slot) bool { return s.Key() == m.Slot })]; !w.undoing {
+				slot.Ref, slot.Reapplied = m.To, false
+			}
+		}
 	})
+	if w.undoing {
+		return provider.Result{}, provider.Blockedf("an admission webhook undoes the change")
+	}
+	if w.afterWrite != nil {
+		w.afterWrite()
+	}
 	if fault == loseAnswer {
 		return provider.Result{}, errors.New("timeout")
 	}

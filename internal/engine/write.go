@@ -13,18 +13,29 @@ import (
 
 // refusal keeps a write that failed from being sent again on every pass.
 type refusal struct {
-	moves      []target.Move
-	generation int64
-	err        error
+	moves  []target.Move
+	target *target.Target
+	err    error
 	backoff
+}
+
+func (r *refusal) costly() bool {
+	blocked, ok := errors.AsType[*provider.BlockedError](r.err)
+	return ok && blocked.Costly
+}
+
+func (r *refusal) covers(t *target.Target, moves []target.Move) bool {
+	return slices.Equal(r.moves, moves) && r.target.Settings == t.Settings && (r.target.Generation == t.Generation || r.costly())
 }
 
 // write stores the intent, applies it, and records what came of it. The intent
 // is on disk first, so that no crash leaves a change that the journal never hears of.
 func (p *pass) write(ctx context.Context, u *update) error {
 	r := &p.en.refusal
-	if r.generation != p.t.Generation || !slices.Equal(r.moves, u.Moves) {
-		*r = refusal{moves: slices.Clone(u.Moves), generation: p.t.Generation}
+	if !r.covers(p.t, u.Moves) {
+		*r = refusal{moves: slices.Clone(u.Moves), target: p.t}
+	} else if r.costly() {
+		return r.err
 	} else if p.now.Before(r.until) {
 		p.lookAgain(r.until)
 		if !errors.Is(r.err, provider.ErrStale) {
@@ -34,7 +45,7 @@ func (p *pass) write(ctx context.Context, u *update) error {
 	}
 	earlier := p.rec.Intent
 	u.Stage, u.Started, u.Generation = target.Writing, time.Now(), p.t.Generation
-	u.Git = p.t.Settings.Git
+	u.Git, u.Mark = p.t.Settings.Git, p.t.Annotations[target.DigestAnnotation]
 	p.rec.Intent, p.dirty = u, true
 	var result provider.Result
 	p.save()
@@ -48,12 +59,14 @@ func (p *pass) write(ctx context.Context, u *update) error {
 	p.dirty = true
 	if err == nil {
 		if result.Target != nil {
-			p.Set(result.Target)
+			p.refresh(result.Target)
 			p.t = result.Target
 		}
 		u.Stage, u.Detail, u.Link = result.Stage, result.Detail, result.Link
 		*r = refusal{}
 		p.written(u)
+		p.save()
+		_ = p.Store.Flush() // at once, as someone may undo the write while Skeg is down; a failed commit is tried again
 		return nil
 	}
 

@@ -49,7 +49,7 @@ func (m Move) Versions() (from, to string) {
 
 // Reverse is the move that undoes m.
 func (m Move) Reverse() Move {
-	return Move{Slot: m.Slot, From: m.To, To: m.From, FromDigest: m.Digest, Digest: m.FromDigest}
+	return Move{Slot: m.Slot, From: m.To, To: m.From, FromDigest: m.Digest, Digest: m.FromDigest, Trigger: m.Trigger}
 }
 
 // Describe sums up moves as "repo 1.0 -> 1.1", naming each change once.

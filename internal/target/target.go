@@ -62,6 +62,8 @@ type Slot struct {
 	// Ref is the image. If it cannot be read, only Name is set.
 	Ref    registry.Ref
 	Access registry.Access
+	// Noted is the digest that an earlier update of this tag left in the annotations.
+	Noted string
 	// PullAlways is true where a restart alone fetches a re-pushed tag.
 	PullAlways bool
 	// Reapplied is true if a manifest, not a person, last set the image.

@@ -117,7 +117,7 @@ func (p *Provider) pods(ctx context.Context, w *workload, images []registry.Ref,
 				match("", v.Image.Reference)
 			}
 		}
-		if len(containers) > 0 {
+		if len(containers) > 0 && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
 			visit(pod, containers)
 		}
 	})

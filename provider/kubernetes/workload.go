@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -166,6 +167,11 @@ func trim(parser *settings.Parser, o object) *workload {
 			add(target.ImageVolume, v.Name, v.Image.Reference, v.Image.PullPolicy)
 			w.volumes = append(w.volumes, i)
 		}
+	}
+	// The annotations do not say which container they are about, or whether it still has that tag.
+	if digest := meta.Annotations[target.DigestAnnotation]; len(t.Slots) == 1 && registry.ValidDigest(digest) &&
+		strings.Contains(meta.Annotations[changeCause], "-> "+t.Slots[0].Ref.Version()+" ") {
+		t.Slots[0].Noted = digest
 	}
 	return w
 }

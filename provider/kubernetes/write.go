@@ -59,7 +59,10 @@ func (p *Provider) Apply(ctx context.Context, change provider.Change) (provider.
 	for _, m := range change.Moves {
 		// An admission webhook can accept a patch and put the old image back.
 		if slot, _ := w.target.Slot(m.Slot); slot.Ref.Same(m.From) && !m.From.Same(m.To) {
-			return provider.Result{}, provider.Blockedf("the API server accepted the patch, but %s still has %s: an admission webhook undoes the change", m.Slot, m.From)
+			return provider.Result{}, &provider.BlockedError{
+				Reason: fmt.Sprintf("the API server accepted the patch, but %s still has %s: an admission webhook undoes the change; mend that and resume", m.Slot, m.From),
+				Costly: true, // the update time alone restarts the pods
+			}
 		}
 	}
 	return provider.Result{Stage: target.Rolling, Target: w.target}, nil
