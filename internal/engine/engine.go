@@ -60,6 +60,7 @@ type Engine struct {
 	decider  decider
 	keepers  []gate.Keeper
 	metrics  *metrics
+	buffer   bufferMetrics
 	capacity capacity
 	watchers watchers
 	passes   sync.WaitGroup
@@ -123,6 +124,7 @@ func New(o Options) (*Engine, error) {
 		}
 	}
 	o.Metrics.MustRegister(stateCollector{e})
+	e.buffer = newBufferMetrics(o.Metrics, e)
 	err := o.Store.View(func(tx *bolt.Tx) error {
 		if err := e.loadInbox(tx); err != nil {
 			return err
@@ -252,7 +254,7 @@ func (e *Engine) set(t *target.Target) {
 		en.appeared = time.Now()
 	}
 	e.reindex(en, old)
-	e.wake(en)
+	e.changed(en, old)
 }
 
 // Delete implements provider.Sink.
@@ -270,7 +272,7 @@ func (e *Engine) Delete(id target.ID) {
 	if en.work == nil {
 		delete(e.entries, id)
 	}
-	e.wake(en)
+	e.changed(en, old)
 }
 
 // Observed implements provider.Sink.

@@ -50,7 +50,9 @@ func (e *Engine) enqueue(en *entry, first bool) {
 			e.launch(en)
 			return
 		}
-		en.place = e.queue.PushBack(en)
+		if en.place = e.queue.PushBack(en); e.seated >= seats {
+			e.buffer.waited(en.id)
+		}
 	}
 	if first && en.place != nil {
 		e.queue.MoveToFront(en.place)
