@@ -74,7 +74,8 @@ type Observer interface {
 	// Diagnose says what keeps the pods of the images from running, if they show it.
 	Diagnose(ctx context.Context, t *target.Target, images []registry.Ref) (string, error)
 	// Unstick deletes the broken pods of the images that a StatefulSet would wait on for ever.
-	Unstick(ctx context.Context, t *target.Target, images []registry.Ref) error
+	// Unless the images are known to have failed, it spares a pod that may only be slow to start.
+	Unstick(ctx context.Context, t *target.Target, images []registry.Ref, failed bool) error
 }
 
 var (

@@ -9,6 +9,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/registry"
 )
 
 // written records a write that took place.
@@ -84,11 +85,12 @@ func (u *update) succeed(before *update, t *target.Target) {
 		u.Passed = last(slices.Concat(before.Passed, before.images()), maxLeft)
 	case before.Undo || before.Stage != target.Rolling && before.Stage != target.Failed:
 	default:
+		u.AfterFailure = before.Stage == target.Failed
 		for _, old := range before.Restore {
 			i := slices.IndexFunc(u.Restore, func(m target.Move) bool { return m.Slot == old.Slot })
 			if i >= 0 && u.Restore[i].To == old.From {
 				u.Restore[i].To, u.Restore[i].Digest = old.To, old.Digest
-				u.Broken = append(u.Broken, old.From)
+				u.Broken = last(slices.Concat(u.Broken, before.Broken, []registry.Ref{old.From}), maxLeft)
 			} else if slot, _ := t.Slot(old.Slot); i < 0 && slot.Ref == old.From {
 				u.Restore = append(u.Restore, old)
 			}

@@ -145,10 +145,8 @@ func (e *decider) standing(ctx context.Context, d *decision, rec *record) (outco
 		return outcome{state: target.Blocked, reason: reason, tell: true}, true
 	}
 	switch {
-	case !t.Settings.Managed:
-		return unmanaged(), true
-	case e.owned(t):
-		return outcome{state: target.Current, reason: fmt.Sprintf("updated through %s, whose keel: block decides", t.Owner)}, true
+	case !t.Settings.Managed || e.owned(t):
+		return aside(t, e.owned(t)), true
 	case len(problems) > 0:
 		messages := make([]string, len(problems))
 		for i, problem := range problems {
@@ -178,7 +176,17 @@ func (e *decider) standing(ctx context.Context, d *decision, rec *record) (outco
 	return outcome{}, false
 }
 
-func unmanaged() outcome { return outcome{state: target.Unmanaged, reason: "it has no keel.sh/policy"} }
+// aside is the outcome for a target that has no policy, or whose release has one.
+func aside(t *target.Target, owned bool) outcome {
+	o := outcome{state: target.Unmanaged, reason: "it has no keel.sh/policy"}
+	if owned {
+		o.reason = fmt.Sprintf("updated through %s, whose keel: block decides", t.Owner)
+	}
+	if t.Settings.Managed {
+		o.state = target.Current
+	}
+	return o
+}
 
 // owned reports whether a workload belongs to a release that has its own settings.
 func (e *decider) owned(t *target.Target) bool {

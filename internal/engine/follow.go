@@ -133,8 +133,8 @@ func (p *pass) observe(ctx context.Context, u *update) {
 		}
 		u.Progress, u.Suspended = &s.Progress, s.Suspended
 	}
-	if len(u.Broken) > 0 && (u.Undo || p.t.Settings.Rollback) && !p.DryRun {
-		p.retry(p.Observer.Unstick(ctx, p.t, u.Broken), "observe", &p.en.observeRetry)
+	if len(u.Broken) > 0 && !p.DryRun {
+		p.retry(p.Observer.Unstick(ctx, p.t, u.Broken, u.Undo || u.AfterFailure), "observe", &p.en.observeRetry)
 		p.lookAgain(p.now.Add(unstickEvery))
 	}
 	timeout := cmp.Or(p.t.Settings.RolloutTimeout, s.Deadline, defaultTimeout)

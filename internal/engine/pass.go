@@ -19,6 +19,9 @@ import (
 	"github.com/skeg-sh/skeg/registry"
 )
 
+// pushRetry is the longest wait between tries to confirm a push while its registry is failing.
+const pushRetry = 8 * time.Second
+
 // ownerGrace is how long a new workload waits for the release that installed it to be seen.
 const ownerGrace = time.Second
 
@@ -100,6 +103,9 @@ func (p *pass) run(ctx context.Context) {
 	p.lookAgain(d.again)
 	if d.err == nil {
 		p.en.readRetry = backoff{}
+	} else if d.state == target.Waiting && p.rec.pushed() {
+		// No poll may be coming to try again, and the registry client spaces its own requests.
+		p.en.readRetry.delay = min(p.en.readRetry.delay, pushRetry/2)
 	}
 	p.retry(d.err, "read", &p.en.readRetry)
 	if ctx.Err() != nil {

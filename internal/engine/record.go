@@ -124,6 +124,16 @@ func (r *record) pending() *target.Update {
 	return nil
 }
 
+// pushed reports whether any push is on offer.
+func (r *record) pushed() bool {
+	for _, sr := range r.Slots {
+		if len(sr.Pushes) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // slot returns a slot's record, starting one for a new slot or repository.
 func (r *record) slot(s target.Slot) (sr *slotRecord, fresh bool) {
 	if sr = r.Slots[s.Key()]; sr != nil && sr.Image.Repository == s.Ref.Repository {

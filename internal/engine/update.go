@@ -25,6 +25,9 @@ type update struct {
 	// Broken lists images whose pods may be in the way.
 	Broken []registry.Ref `json:"broken,omitempty"`
 
+	// AfterFailure is true if those images have been declared failed.
+	AfterFailure bool `json:"afterFailure,omitempty"`
+
 	// Progress is the rollout's high-water mark, reached at Progressed.
 	Progress   *int32    `json:"progress,omitempty"`
 	Progressed time.Time `json:"progressed,omitzero"`

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -45,10 +44,9 @@ func (e *Engine) View(id target.ID) (target.View, bool) {
 func (e *Engine) view(en *entry) target.View {
 	v := target.View{Target: en.target}
 	if en.work == nil {
-		v.Status.State, v.Status.Reason = unmanaged().state, unmanaged().reason
-		if owner := e.entries[en.target.Owner]; owner != nil && owner.target != nil {
-			v.Status.Reason = fmt.Sprintf("updated through %s, whose keel: block decides", owner.id)
-		}
+		owner := e.entries[en.target.Owner]
+		o := aside(en.target, owner != nil && owner.target != nil)
+		v.Status.State, v.Status.Reason = o.state, o.reason
 		return v
 	}
 	v.Status = en.status

@@ -418,5 +418,5 @@ func (w *world) Diagnose(_ context.Context, t *target.Target, _ []registry.Ref) 
 	return cause, nil
 }
 
-func (*world) Platforms(*target.Target, registry.Repository) []registry.Platform { return nil }
-func (*world) Unstick(context.Context, *target.Target, []registry.Ref) error     { return nil }
+func (*world) Platforms(*target.Target, registry.Repository) []registry.Platform   { return nil }
+func (*world) Unstick(context.Context, *target.Target, []registry.Ref, bool) error { return nil }

@@ -164,7 +164,7 @@ func (p *Provider) Diagnose(ctx context.Context, t *target.Target, images []regi
 }
 
 // Unstick implements provider.Observer.
-func (p *Provider) Unstick(ctx context.Context, t *target.Target, images []registry.Ref) error {
+func (p *Provider) Unstick(ctx context.Context, t *target.Target, images []registry.Ref, failed bool) error {
 	for _, w := range p.users(t, images...) {
 		// Until the controller has seen the new template, it would make the same pod again.
 		if w.target.ID.Kind() != target.StatefulSet || w.revision == "" {
@@ -174,7 +174,7 @@ func (p *Provider) Unstick(ctx context.Context, t *target.Target, images []regis
 		err := p.pods(ctx, w, images, func(pod *corev1.Pod, _ []string) {
 			owner := metav1.GetControllerOf(pod)
 			if owner != nil && string(owner.UID) == w.target.UID && pod.Labels["controller-revision-hash"] != w.revision &&
-				!rollout.Ready(pod) && pod.DeletionTimestamp == nil {
+				!rollout.Ready(pod) && pod.DeletionTimestamp == nil && (failed || rollout.Trouble(pod) != "") {
 				stuck = append(stuck, metav1.ObjectMeta{Name: pod.Name, UID: pod.UID})
 			}
 		})
