@@ -3,11 +3,14 @@
 package kube
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -67,4 +70,11 @@ func Connect(config *rest.Config, scope Scope) (*Cluster, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// awaitReady waits until the API server has started. It gives up after a while, as a proxy may hide /readyz.
+func (c *Cluster) awaitReady(ctx context.Context) {
+	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+		return c.Client.Core.client.Get().AbsPath("/readyz").Do(ctx).Error() == nil, nil
+	})
 }

@@ -62,8 +62,8 @@ func List[L runtime.Object](ctx context.Context, c Collection[L], selector strin
 
 // Follow lists a collection and watches it until the context ends. Unlike an
 // informer it keeps only names, so the handler decides what stays in memory.
-func Follow[L runtime.Object](ctx context.Context, log *slog.Logger, c Collection[L], selector string, h Handler) {
-	f := follower[L]{collection: c, selector: selector, handler: h}
+func Follow[L runtime.Object](ctx context.Context, log *slog.Logger, cluster *Cluster, c Collection[L], selector string, h Handler) {
+	f := follower[L]{cluster: cluster, collection: c, selector: selector, handler: h}
 	delay, reported := minDelay, ""
 	for {
 		var err error
@@ -99,6 +99,7 @@ func Follow[L runtime.Object](ctx context.Context, log *slog.Logger, c Collectio
 }
 
 type follower[L runtime.Object] struct {
+	cluster    *Cluster
 	collection Collection[L]
 	selector   string
 	handler    Handler
@@ -106,11 +107,20 @@ type follower[L runtime.Object] struct {
 	// known maps each name to the list that last saw it, to find what was deleted unseen.
 	known map[types.NamespacedName]int
 	lists int
+	// refused is true if the last list was forbidden.
+	refused bool
 }
 
 func (f *follower[L]) list(ctx context.Context) (err error) {
 	f.lists++
-	if f.version, err = List(ctx, f.collection, f.selector, f.set); err == nil {
+	f.version, err = List(ctx, f.collection, f.selector, f.set)
+	if apierrors.IsForbidden(err) && !f.refused {
+		// A server that is starting refuses everyone until it has read the roles.
+		f.cluster.awaitReady(ctx)
+		f.version, err = List(ctx, f.collection, f.selector, f.set)
+	}
+	f.refused = apierrors.IsForbidden(err)
+	if err == nil {
 		for name, seen := range f.known {
 			if seen != f.lists {
 				f.delete(name)
