@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -72,7 +73,7 @@ func Verify(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: lockTimeout})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: lockTimeout})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return fmt.Errorf("%s is in use by another process", path)
@@ -85,6 +86,9 @@ func Verify(path string) (err error) {
 	return db.View(func(tx *bolt.Tx) error {
 		if tx.Size() > info.Size() {
 			return damaged("it is cut short")
+		}
+		if err := readable(tx); err != nil {
+			return damaged(err)
 		}
 		var first error
 		for err := range tx.Check() {
@@ -103,6 +107,30 @@ func Verify(path string) (err error) {
 			return fmt.Errorf("%s has format %d, and this release reads up to %d: run the newer Skeg that wrote it, or restore a backup", path, format, Format)
 		}
 		return nil
+	})
+}
+
+// readable touches all that Tx.Check will. That runs on a goroutine of its
+// own, where a fault or a page of absurd length would end the process.
+func readable(tx *bolt.Tx) error {
+	pages := int(tx.Size()) / tx.DB().Info().PageSize
+	for id := 2; id < pages; id++ { // after the two meta pages
+		page, err := tx.Page(id)
+		if err != nil {
+			return err
+		}
+		if page.Type == "free" {
+			continue
+		}
+		if id += page.OverflowCount; id >= pages {
+			return fmt.Errorf("page %d reaches past the end", page.ID)
+		}
+	}
+	return tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
+		return b.ForEach(func(key, value []byte) error {
+			crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value) // reads every byte
+			return nil
+		})
 	})
 }
 
