@@ -182,6 +182,64 @@ func TestGitRebuildsAPullRequestFromTheBase(t *testing.T) {
 	g.wantAnnotation(gitRepository, g.NS, "apps", "reconcile.fluxcd.io/requestedAt")
 }
 
+func TestGitKeepsAPausedNeighbourStill(t *testing.T) {
+	t.Parallel()
+	g := newGitEnv(t)
+	g.create(gitserver.Files{"prod/Chart.yaml": "name: web", "prod/values.yaml": "image: {repository: 'REGISTRY/web', tag: '1.9'}"})
+	g.Registry.Push("web", "1.9", "1.10")
+	g.application(g.NS, "shop", g.NS, g.source("prod"), "web", "worker")
+	g.Deploy("web", "1.9", g.tracked("shop", "web", "trigger=default"))
+	g.Create(sandbox.Deployment("worker", g.Registry.Ref("web", "1.9"), g.tracked("shop", "worker", "trigger=default", "approvals=1")))
+	g.Skeg.Env = append(g.Skeg.Env, "GIT_CREDENTIALS_FILE="+g.File("git.yaml", g.server.Credentials()))
+	if plan, _ := g.Command("plan"); !strings.Contains(plan, "past its approvals") || !strings.Contains(plan, "0 of 1") || g.repo.Pushes() != 0 {
+		t.Errorf("%d pushes, and the plan is\n%s", g.repo.Pushes(), plan)
+	}
+
+	g.Annotate("worker", map[string]string{"keel.sh/approvals": "0"})
+	g.start()
+	command := func(name, verb string) {
+		if answer := g.Admin(http.MethodPost, "/v1/targets/deployment/"+g.NS+"/"+name+"/"+verb, nil); answer.Status >= http.StatusMultipleChoices {
+			t.Fatalf("%s answered %d: %s", verb, answer.Status, answer.Body)
+		}
+	}
+	command("worker", "pause")
+	g.Announce("web", "1.10")
+	g.wantState("web", target.Blocked, "which is paused")
+	if g.repo.Pushes() != 0 {
+		t.Fatal("it pushed past the pause")
+	}
+	command("worker", "resume")
+	g.wantStage(target.Deployment, "worker", target.Committed)
+
+	// The cluster never had the commit, so its rollback restores the very bytes and waits for no sync.
+	command("worker", "rollback")
+	g.wantStage(target.Deployment, "worker", target.Rolling)
+	if got := g.read("prod/values.yaml"); !strings.HasSuffix(got, "tag: '1.9'}") {
+		t.Errorf("the values are %s", got)
+	}
+}
+
+func TestGitClosesAPullRequestThatIsMoot(t *testing.T) {
+	t.Parallel()
+	g := newGitEnv(t)
+	g.create(gitOverlay(gitOverlay(gitserver.Files{}, "passed"), "deleted"))
+	for _, name := range []string{"passed", "deleted"} {
+		g.Registry.Push(name, "1.9", "1.10")
+		g.deployLabelled(name, g.flux(name, "prod/"+name, name+"_apps_Deployment"), sandbox.Polled("policy=minor", "writeBack=pr"))
+	}
+	g.start()
+	g.wantStage(target.Deployment, "passed", target.Proposed)
+	g.wantStage(target.Deployment, "deleted", target.Proposed)
+	g.SetImage("passed", g.Registry.Ref("passed", "2.0"))
+	g.Kubectl("delete", "deployment", "deleted")
+	g.Eventually(func() error {
+		if pulls := g.repo.Pulls(); len(pulls) != 2 || !pulls[0].Closed || !pulls[1].Closed {
+			return fmt.Errorf("want both closed, got %+v", pulls)
+		}
+		return nil
+	})
+}
+
 func TestGitBlocksWithTheCause(t *testing.T) {
 	t.Parallel()
 	g := newGitEnv(t)

@@ -164,11 +164,13 @@ func hasSay(t *target.Target) bool {
 // stopped says why a target may not move now, whatever another has been through.
 func stopped(t *target.Target, status target.Status, move target.Move) string {
 	_, version := move.Versions()
-	switch s := t.Settings; {
+	switch s, u := t.Settings, status.Update; {
 	case len(t.Problems()) > 0:
 		return "whose settings cannot be read"
 	case s.Paused || time.Now().Before(s.PausedUntil) || status.Paused:
 		return "which is paused"
+	case u != nil && u.Undo && !u.Stage.Ended() && slices.ContainsFunc(u.Moves, func(m target.Move) bool { return m.From.Same(move.To) }):
+		return "which is being rolled back from that version"
 	case s.NotifyOnly:
 		return "whose mode is notify"
 	case (status.State == target.Held || status.Gate == gate.Platform{}.Name()) && slices.Contains([]string{version, move.To.Version()}, status.Candidate):

@@ -45,6 +45,8 @@ type Source struct {
 	ChartElsewhere bool
 	// HelmRelease names the Flux object whose values hold the image.
 	HelmRelease, HelmReleaseNamespace string
+	// ChartByVersion is true if Flux reads the HelmRelease's chart again only when its version changes.
+	ChartByVersion bool
 }
 
 // Request is the move of one image.
@@ -235,6 +237,9 @@ func (s *search) inChosenFile() (*place, error) {
 		case s.timesRead(s.only) > 0 && !errors.Is(err, ErrNotFound):
 			return p, err
 		}
+	}
+	if s.ChartByVersion && s.has(path.Dir(s.only), "Chart.yaml") {
+		return nil, fmt.Errorf("%s is part of a chart that Flux reads again only with a new version; give the HelmRelease reconcileStrategy: Revision, or remove gitPath to set the image in its values", s.only)
 	}
 	s.rendering, s.loaded, s.Path, s.spec.Node = file, map[string]int{}, s.only, nil
 	p, err := s.inObjects()

@@ -56,6 +56,7 @@ func TestHelmValues(t *testing.T) {
 		{name: "the Application's parameter", files: chart(image), source: argo("helm: {parameters: [{name: image.tag, value: '1.9'}]}"), refusal: []string{"overrides Git"}},
 		{name: "the Application's values", files: chart(image), source: chosen(argo("helm: {valuesObject: {image: {tag: '1.9'}}}"), defaults, ""), refusal: []string{"overrides Git"}},
 		{name: "someone else's version", files: chart(image), from: ":1.8", refusal: []string{"prod/values.yaml:3 holds 1.9"}},
+		{name: "a chart that Flux would not read again", files: chart(image), source: locate.Source{HelmRelease: "shop", ChartByVersion: true, Chosen: defaults}, refusal: []string{"reconcileStrategy"}},
 		{name: "a linked values file", files: chart(image, "envs/prod.yaml", "->"), source: env, refusal: []string{"symbolic link"}},
 	} {
 		e.run(t, false)

@@ -73,6 +73,7 @@ func (f *Finder) viaHelmRelease(ctx context.Context, t *target.Target) ([]Source
 		}
 	}
 	sources[0].HelmRelease, sources[0].HelmReleaseNamespace = named.Name, named.Namespace
+	sources[0].ChartByVersion = release.Spec.text("chart", "spec", "reconcileStrategy") != "Revision"
 	sources[0].Owner = cmp.Or(sources[0].Owner, named.String())
 	return sources, nil
 }

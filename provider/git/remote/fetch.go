@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -24,7 +25,7 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := loader{objects: objects, limit: r.Limits.File, nodes: map[object.TreeEntry]*node{}}
+	l := loader{objects: objects, limits: r.Limits, parsed: &atomic.Int64{}, nodes: map[object.TreeEntry]*node{}}
 	root, err := l.folder(tips[0].TreeHash, 0)
 	return &Snapshot{Commit: tips[0].Hash, root: root}, err
 }

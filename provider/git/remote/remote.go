@@ -42,10 +42,14 @@ type Remote struct {
 	secret    string // kept out of errors
 }
 
-// Limits bound, in bytes, what is read into memory.
-type Limits struct{ Repository, File int64 }
+// Limits bound what is read into memory.
+type Limits struct {
+	Repository, File int64 // bytes
+	// Parsed is the yamledit.Weight of all files that are read of one commit.
+	Parsed int64
+}
 
-func defaultLimits() Limits { return Limits{Repository: 128 << 20, File: 8 << 20} }
+func defaultLimits() Limits { return Limits{Repository: 128 << 20, File: 8 << 20, Parsed: 1_000_000} }
 
 // HTTP reaches a repository with a token.
 func HTTP(endpoint *transport.Endpoint, via http.RoundTripper, user, token string) *Remote {

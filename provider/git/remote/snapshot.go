@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -165,7 +166,8 @@ func contentOf(o plumbing.EncodedObject) ([]byte, error) {
 // loader turns fetched objects into nodes. Equal folders share one, so a crafted tree cannot multiply.
 type loader struct {
 	objects *storage
-	limit   int64
+	limits  Limits
+	parsed  *atomic.Int64              // the weight of the files that are held parsed
 	nodes   map[object.TreeEntry]*node // by mode and hash
 }
 
@@ -205,8 +207,8 @@ func (l loader) entry(entry object.TreeEntry, depth int) (*node, error) {
 	// A host that can filter has left out what is too large.
 	var content []byte
 	blob, err := l.objects.EncodedObject(plumbing.BlobObject, entry.Hash)
-	if err != nil || blob.Size() > l.limit {
-		err = fmt.Errorf("it is larger than %d MiB", l.limit>>20)
+	if err != nil || blob.Size() > l.limits.File {
+		err = fmt.Errorf("it is larger than %d MiB", l.limits.File>>20)
 	} else if content, err = contentOf(blob); bytes.IndexByte(content, 0) >= 0 {
 		content, err = nil, errors.New("it is not UTF-8 text")
 	}
@@ -214,6 +216,10 @@ func (l loader) entry(entry object.TreeEntry, depth int) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		return yamledit.Parse(content)
+		file, err := yamledit.Parse(content)
+		if err == nil && l.parsed.Add(int64(yamledit.Weight(content))) > l.limits.Parsed {
+			return nil, fmt.Errorf("the YAML read from this branch has more than %d lines, list items and commas; narrow it with gitPath", l.limits.Parsed)
+		}
+		return file, err
 	})}, nil
 }

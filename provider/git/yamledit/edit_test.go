@@ -94,14 +94,15 @@ func TestRefusals(t *testing.T) {
 		laughs += string(c) + ": &" + string(c) + " [" + strings.Repeat("*"+string(c-1)+", ", 8) + "]\n"
 	}
 	for text, want := range map[string]string{
-		"a: 1\n---\nb: 1\nc: d: e\n": "line 4",
-		"\xff\xfea\x00":              "not UTF-8",
-		"a: &a [*a]":                 "contains itself",
-		laughs:                       "more than 1000000 values",
-		strings.Repeat("[", 20000):   "depth",
-		"image: [a]":                 "another kind",
-		"image:\n  tag: a\n    b\n":  "line 2: the value is laid out",
-		"a: |+\n  kept\n\n":          "laid out",
+		"a: 1\n---\nb: 1\nc: d: e\n":  "line 4",
+		"\xff\xfea\x00":               "not UTF-8",
+		"a: &a [*a]":                  "contains itself",
+		laughs:                        "more than 1000000 values",
+		strings.Repeat("[", 20000):    "depth",
+		strings.Repeat("[x,", 150001): "more than 300000 lines",
+		"image: [a]":                  "another kind",
+		"image:\n  tag: a\n    b\n":   "line 2: the value is laid out",
+		"a: |+\n  kept\n\n":           "laid out",
 	} {
 		file, err := yamledit.Parse([]byte(text))
 		if err == nil {

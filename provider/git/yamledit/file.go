@@ -32,8 +32,23 @@ type document struct {
 	root  *Node
 }
 
+// maxWeight keeps a file's trees, which take a few hundred bytes for each value, within memory.
+const maxWeight = 300_000
+
+// Weight counts, without parsing, the lines, list items and commas of a text. Each makes two values at most.
+func Weight(data []byte) int {
+	weight := -bytes.Count(data, []byte("\r\n"))
+	for _, mark := range []string{",", "[", "{", "\n", "\r", "\u0085", "\u2028", "\u2029", "- ", "? "} {
+		weight += bytes.Count(data, []byte(mark))
+	}
+	return weight
+}
+
 // Parse reads UTF-8 text.
 func Parse(data []byte) (*File, error) {
+	if Weight(data) > maxWeight {
+		return nil, fmt.Errorf("it has more than %d lines, list items and commas", maxWeight)
+	}
 	if !utf8.Valid(data) {
 		return nil, errors.New("the text is not UTF-8")
 	}
