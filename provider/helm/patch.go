@@ -111,12 +111,20 @@ func (p *Provider) try(ctx context.Context, id target.ID, pt *patch) error {
 	if labels := live.GetLabels(); labels[fluxName] != "" {
 		return &provider.BlockedError{Reason: ownedByFlux(labels)}
 	}
-	for at, image := range imagesOf(live) {
-		if c, changed := pt.images[at]; changed && sameVersion(image, c.from) && !sameVersion(image, c.to) {
-			return provider.Blockedf("the API server would take the patch, but %s %s would still have %s: an admission webhook undoes the change", pt.kind, pt.name, image)
-		}
+	if undone := pt.undone(live); undone != "" {
+		return provider.Blockedf("the API server would take the patch, but %s", undone)
 	}
 	return nil
+}
+
+// undone says if the API server's answer to the patch has an old image.
+func (pt *patch) undone(live *unstructured.Unstructured) string {
+	for at, image := range imagesOf(live) {
+		if c, changed := pt.images[at]; changed && sameVersion(image, c.from) && !sameVersion(image, c.to) {
+			return fmt.Sprintf("an admission webhook keeps %s %s on %s", pt.kind, pt.name, image)
+		}
+	}
+	return ""
 }
 
 // refusal turns the answer to a dry run into a block, unless trying again could help.

@@ -110,8 +110,13 @@ func (u *upgrade) change(ctx context.Context) error {
 		return provider.ErrStale
 	}
 	for i, pt := range u.patches {
-		if err := u.send(ctx, pt, pt.do); err != nil {
-			return u.takeBack(ctx, i, err)
+		live, err := u.send(ctx, pt, pt.do)
+		if err != nil {
+			return u.takeBack(ctx, u.patches[:i], fmt.Sprintf("patching %s %s: %s", pt.kind, pt.name, discreet(pt.kind, err)), refused(err))
+		}
+		// A webhook may let dry runs pass untouched.
+		if undone := pt.undone(live); undone != "" {
+			return u.takeBack(ctx, u.patches[:i+1], undone, true)
 		}
 	}
 	u.patched = true
@@ -121,16 +126,14 @@ func (u *upgrade) change(ctx context.Context) error {
 	return nil
 }
 
-// takeBack undoes the patches before one that failed.
-func (u *upgrade) takeBack(ctx context.Context, failed int, cause error) error {
-	pt := u.patches[failed]
-	reason := fmt.Sprintf("patching %s %s: %s", pt.kind, pt.name, discreet(pt.kind, cause))
-	for _, sent := range slices.Backward(u.patches[:failed]) {
-		if err := u.send(ctx, sent, sent.undo); err != nil {
+// takeBack undoes the patches of an upgrade that cannot go on. If that is final, the version is held.
+func (u *upgrade) takeBack(ctx context.Context, patches []*patch, reason string, final bool) error {
+	for _, sent := range slices.Backward(patches) {
+		if _, err := u.send(ctx, sent, sent.undo); err != nil {
 			reason += fmt.Sprintf("; %s %s keeps its change: %s", sent.kind, sent.name, discreet(sent.kind, err))
 		}
 	}
-	if refused(cause) {
+	if final {
 		return &provider.FailedError{Reason: reason} // the dry run passed, so it would not stop the next try either
 	}
 	return errors.New(reason)
@@ -157,19 +160,18 @@ func (u *upgrade) confirm(ctx context.Context) error {
 	return err
 }
 
-func (u *upgrade) send(ctx context.Context, pt *patch, data []byte) error {
-	var live *unstructured.Unstructured
-	err := u.Cluster.Writes.Do(ctx, func() (err error) {
+func (u *upgrade) send(ctx context.Context, pt *patch, data []byte) (live *unstructured.Unstructured, err error) {
+	err = u.Cluster.Writes.Do(ctx, func() (err error) {
 		live, err = pt.send(ctx, data)
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := pt.disown(ctx, live); err != nil {
 		u.Log.Warn("cannot drop Skeg's field manager", "target", u.next.id, "kind", pt.kind, "name", pt.name, "error", discreet(pt.kind, err))
 	}
-	return nil
+	return live, nil
 }
 
 func (u *upgrade) revisions() revisions {
