@@ -145,7 +145,11 @@ func (p *pass) arrive(u *update) {
 		}
 		sr.Image, sr.Digest, sr.Tag = slot.Ref, m.Digest, m.To.Tag
 		sr.Wrote, sr.WroteAt, sr.Offered = &u.Moves[i], time.Now(), u.Offered
-		if from := m.From.Version(); !u.Undo && !slices.Contains(sr.Left, from) {
+		from := m.From.Version()
+		if from == m.To.Version() {
+			from = m.FromDigest
+		}
+		if !u.Undo && !slices.Contains(sr.Left, from) {
 			// The first stays for good: it is the one in the manifest.
 			if sr.Left = append(sr.Left, from); len(sr.Left) > maxLeft {
 				sr.Left = slices.Delete(sr.Left, 1, 2)

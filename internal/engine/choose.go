@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -206,7 +207,7 @@ func (c *choice) admit(ctx context.Context, o *candidate) (name string, answer g
 		answer, err = o.unconfirmed(err)
 		return "webhook", answer, err
 	}
-	if answer = o.faulty(); answer.Outcome != gate.Pass {
+	if answer = o.heldDigest(); answer.Outcome != gate.Pass {
 		return "hold", answer, nil
 	}
 	if answer, err = o.advances(ctx); err != nil || answer.Outcome != gate.Pass {
@@ -245,7 +246,7 @@ func (o *candidate) unconfirmed(err error) (gate.Answer, error) {
 		return gate.Answer{Outcome: gate.Skip, State: target.Current, Reason: o.tag + " is the image that is running"}, nil
 	}
 	o.digest, o.believed = o.push.Digest, true
-	return o.faulty(), nil
+	return o.heldDigest(), nil
 }
 
 // advances refuses a tag that would move the slot twice for one push, or back on a stranger's word.
@@ -258,6 +259,10 @@ func (o *candidate) advances(ctx context.Context) (gate.Answer, error) {
 		return gate.Answer{}, nil
 	}
 	if o.digest == c.fromDigest && (o.unordered || c.rec.Wrote != nil && o.firstSeen.Before(c.rec.WroteAt.Add(echo)) && c.aliases(o.tag)) {
+		// Left on offer, it would be the latest push as soon as someone changed the image.
+		if o.unordered && cmp.Or(o.push.Digest, o.digest) == o.digest {
+			c.rec.Pushes, c.d.learnt = slices.DeleteFunc(c.rec.Pushes, func(p target.Push) bool { return p.Tag == o.tag }), true
+		}
 		return skip(target.Current, "%s is the same image as %s")
 	}
 	if !o.unordered || o.push.Authenticated {
@@ -282,18 +287,21 @@ func (o *candidate) advances(ctx context.Context) (gate.Answer, error) {
 // aliases reports whether the running tag is short for this one, as 1.5 is for 1.5.3.
 // A release candidate tagged again as the release is not, and does move.
 func (c *choice) aliases(tag string) bool {
-	short, suffix, _ := strings.Cut(c.running, "-")
-	return strings.HasPrefix(tag, short+".") && strings.HasSuffix(tag, suffix)
+	short, suffix, _ := strings.Cut(strings.TrimPrefix(c.running, "v"), "-")
+	return strings.HasPrefix(strings.TrimPrefix(tag, "v"), short+".") && strings.HasSuffix(tag, suffix)
 }
 
 func needsDigest(s *settings.Settings) bool {
 	return s.Approvals > 0 || s.MinAge > 0 || s.After != "" || s.VerifyKey != ""
 }
 
+// isName is true of a tag such as latest, which is meant to be pushed again and again.
+func isName(tag string) bool { return !strings.ContainsAny(tag, "0123456789") }
+
 // pins reports whether a tag must be written with its digest.
 func (c *choice) pins(tag string) bool {
 	s := c.d.target.Settings
-	moving := tag == c.running || !strings.ContainsAny(tag, "0123456789")
+	moving := tag == c.running || isName(tag)
 	restartPulls := c.slot.PullAlways && s.Git.WriteBack == settings.Direct
 	return c.from.Digest != "" || s.For(c.slot.Name).PinDigest || s.VerifyKey != "" || moving && (!restartPulls || needsDigest(s))
 }

@@ -27,10 +27,10 @@ func (o *candidate) onHold(ctx context.Context) (gate.Answer, error) {
 	return gate.Answer{}, nil
 }
 
-// faulty passes over a failed digest under any tag.
-func (o *candidate) faulty() gate.Answer {
+// heldDigest passes over a failed or undone image under any tag.
+func (o *candidate) heldDigest() gate.Answer {
 	for _, h := range o.choice.rec.Holds {
-		if h.Faulty && h.Digest != "" && h.Digest == o.digest {
+		if h.Digest != "" && h.Digest == o.digest {
 			return o.hold(h)
 		}
 	}
@@ -67,7 +67,7 @@ func (o *candidate) heldBy(ctx context.Context, h hold) (bool, error) {
 		return false, nil
 	case c.policy.Pushed(c.running, h.Tag, c.known) == policy.Refused:
 		// No newer version would ever come within the policy, so what is held is what there was.
-		if !c.above(h.Tag, c.running) {
+		if !c.above(h.Tag, c.running) || c.above(o.tag, h.Tag) {
 			return false, nil
 		} else if h.Ceiling == "" {
 			return o.push != nil && !o.push.At.After(h.At), nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/policy"
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
 )
@@ -122,7 +123,7 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 	if digest := slot.Ref.Digest; now == was {
 		// Pinning or unpinning a tag changes nothing unless its digest is followed and differs.
 		ordered = !rules.TakesRepush(now) || wasDigest == "" || digest == wasDigest || digest == "" && wrote == nil
-		back = !ordered && (digest == "" || wrote != nil && digest == wrote.FromDigest)
+		back = !ordered && (digest == "" || slices.Contains(sr.Left, digest))
 		if !ordered && !back {
 			// An unknown digest may be newer than all that were seen.
 			sr.Seen = slices.DeleteFunc(sr.Seen, func(s sighting) bool { return s.Tag == now })
@@ -130,6 +131,9 @@ func (p *pass) changed(slot target.Slot, sr *slotRecord) (reverted bool) {
 	}
 	if ordered && !back {
 		p.rec.Reverts = nil // the manifest has caught up
+		sr.Pushes = slices.DeleteFunc(sr.Pushes, func(push target.Push) bool {
+			return now != was && push.Tag != now && rules.Pushed(now, push.Tag, nil) == policy.Unordered
+		})
 		return false
 	}
 	if !back {

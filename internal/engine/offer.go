@@ -59,8 +59,16 @@ func (c *choice) gather(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The latest push wins, and within one push a version beats a name. Until the
+	// registry shows that version, it only goes first: a stranger may have made it up.
+	var behind []*candidate
 	for _, p := range slices.Backward(unordered) {
-		c.options = append(c.options, &candidate{choice: c, tag: p.Tag, push: &p, unordered: true})
+		o := &candidate{choice: c, tag: p.Tag, push: &p, unordered: true}
+		if later, confirmed := c.laterVersion(p, higher); !later {
+			c.options = append(c.options, o)
+		} else if !confirmed {
+			behind = append(behind, o)
+		}
 	}
 	ranked, byBuild, err := c.rank(ctx, higher)
 	if err != nil && len(c.options) == 0 {
@@ -71,7 +79,7 @@ func (c *choice) gather(ctx context.Context) error {
 			c.options = append(c.options, &candidate{choice: c, tag: tag, push: c.rec.push(tag), since: c.rec.polledAt, byBuild: byBuild})
 		}
 	}
-	if err == nil {
+	if c.options = append(c.options, behind...); err == nil {
 		c.capHolds(ranked)
 		c.forget()
 	}
@@ -81,7 +89,6 @@ func (c *choice) gather(ctx context.Context) error {
 // sortPushes picks out the pushed tags that the policy admits, by whether their names order them.
 func (c *choice) sortPushes(ctx context.Context) (higher []string, unordered []target.Push, err error) {
 	c.dropSpent()
-	var lastHigher time.Time
 	for i, p := range c.rec.Pushes {
 		// Gitea announces tags in lower case.
 		recase := p.Trigger == "gitea" && strings.ToUpper(p.Tag) != p.Tag
@@ -103,15 +110,23 @@ func (c *choice) sortPushes(ctx context.Context) (higher []string, unordered []t
 		}
 		switch c.policy.Pushed(c.running, p.Tag, c.known) {
 		case policy.Higher:
-			if higher = append(higher, p.Tag); c.rec.checked[p.Tag].err == nil {
-				lastHigher = p.At
-			}
+			higher = append(higher, p.Tag)
 		case policy.Unordered:
 			unordered = append(unordered, p)
 		}
 	}
-	// The latest push wins, and within one push a version beats a name.
-	return higher, slices.DeleteFunc(unordered, func(p target.Push) bool { return !p.At.After(lastHigher) }), nil
+	return higher, unordered, nil
+}
+
+// laterVersion reports whether one of the higher tags came with or after a push, and whether that one is to be believed.
+func (c *choice) laterVersion(p target.Push, higher []string) (later, confirmed bool) {
+	for _, q := range c.rec.Pushes {
+		if !p.At.After(q.At) && c.rec.checked[q.Tag].err == nil && slices.Contains(higher, q.Tag) {
+			_, seen := c.rec.sighted(q.Tag)
+			later, confirmed = true, confirmed || seen || q.Authenticated
+		}
+	}
+	return later, confirmed
 }
 
 // dropSpent forgets the pushes that the registry never came to show, and those that

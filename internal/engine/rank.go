@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -221,6 +222,11 @@ func (c *choice) runningBuilt(ctx context.Context) (b buildTime, gone bool, err 
 	memo := &c.rec.running
 	if memo.tag != c.running || c.d.now.Sub(memo.read) >= buildTimeLife || c.fromDigest != "" && c.fromDigest != memo.digest {
 		b, err := c.built(ctx, c.running, c.fromDigest)
+		if known := c.rec.Built; errors.Is(err, registry.ErrNotFound) && known.Tag == c.running && cmp.Or(c.fromDigest, known.Digest) == known.Digest {
+			b, err = buildTime{digest: known.Digest, at: known.At, read: c.d.now}, nil
+		} else if err == nil && (known.Tag != c.running || known.Digest != b.digest) {
+			c.rec.Built, c.d.learnt = sighting{Tag: c.running, Digest: b.digest, At: b.at}, true
+		}
 		if errors.Is(err, registry.ErrNotFound) {
 			b, memo.gone = buildTime{digest: c.fromDigest, read: c.d.now}, true
 		} else if memo.gone = false; err != nil {

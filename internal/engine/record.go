@@ -58,7 +58,9 @@ type slotRecord struct {
 	Offered time.Time `json:"wroteOffered,omitzero"`
 	// Policy is the key of the policy that Pushes were last judged by.
 	Policy string `json:"policy,omitempty"`
-	// Left lists tags that Skeg moved away from. Going back to one is a revert.
+	// Built is the build time of the running image, kept in case the registry deletes it.
+	Built sighting `json:"built,omitzero"`
+	// Left lists the tags, or the digests of one tag, that Skeg moved away from. Going back to one is a revert.
 	Left []string `json:"left,omitempty"`
 
 	Pushes []target.Push `json:"pushes,omitempty"` // oldest first
@@ -183,8 +185,8 @@ func (s *slotRecord) sighted(tag string) (sighting, bool) {
 
 // offer adds a push. When there are too many, one that is not awaited goes.
 func (s *slotRecord) offer(p target.Push, awaited []string) {
-	if earlier := s.push(p.Tag); earlier != nil && earlier.Authenticated && !p.Authenticated {
-		// A stranger may have the tag looked up again, but not borrow the sender's word.
+	if earlier := s.push(p.Tag); earlier != nil && !p.Authenticated && (earlier.Authenticated || s.repeats(p)) {
+		// A stranger may have the tag looked up again, but not borrow the sender's word or put it ahead of later ones.
 		s.note(p.Tag, look{stale: p.At})
 		return
 	}
@@ -213,6 +215,12 @@ func (s *slotRecord) offer(p target.Push, awaited []string) {
 		}
 	}
 	s.Pushes = slices.Delete(s.Pushes, worst, worst+1)
+}
+
+// repeats reports whether a push looks like another delivery of one that was confirmed.
+func (s *slotRecord) repeats(p target.Push) bool {
+	seen, confirmed := s.sighted(p.Tag)
+	return confirmed && s.checked[p.Tag].err == nil && (p.Digest == seen.Digest || p.Digest == "" && !isName(p.Tag))
 }
 
 func (s *slotRecord) note(tag string, l look) {

@@ -10,6 +10,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
+	"github.com/skeg-sh/skeg/registry"
 )
 
 // undo writes the images from before an update. by is empty for an automatic rollback.
@@ -56,7 +57,8 @@ func (p *pass) moved(ctx context.Context, slot target.Slot, back target.Move) bo
 	q := query(p.t, slot, p.now)
 	digest, err := p.Registry.Digest(ctx, q, back.To.Version())
 	if err != nil || digest == back.Digest {
-		return err != nil
+		// Where Skeg may not read, a pin would hold every later webhook that names no digest.
+		return err != nil && !errors.Is(err, registry.ErrDenied)
 	}
 	image, err := p.Registry.Image(ctx, q, digest)
 	return err != nil || !slices.Contains(image.Children, back.Digest)

@@ -341,7 +341,7 @@ func (p *process) Apply(_ context.Context, change provider.Change) (provider.Res
 		}
 	})
 	if w.undoing {
-		return provider.Result{}, provider.Blockedf("an admission webhook undoes the change")
+		return provider.Result{}, &provider.BlockedError{Reason: "an admission webhook undoes the change", Costly: true}
 	}
 	if w.afterWrite != nil {
 		w.afterWrite()
