@@ -7,12 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/skeg-sh/skeg/internal/sandbox"
 )
 
 // fault breaks something, and returns how to mend it.
@@ -46,29 +51,48 @@ func (l lane) run(ctx context.Context, tally *tally) error {
 	return nil
 }
 
-func (w *world) crashLane() lane {
-	kill := func() (func() error, error) {
-		w.process.Lock()
-		defer w.process.Unlock()
-		if w.Skeg.Process.Exited() {
-			return nil, errors.Join(errors.New("skeg ended by itself"), w.Skeg.Process.Wait(time.Second))
-		}
-		w.Kill()
-		return func() error {
-			w.process.Lock()
-			defer w.process.Unlock()
-			return w.Skeg.Launch(w.env...)
-		}, nil
+// crash kills Skeg and starts it again, as a kubelet would.
+func (w *world) crash() error {
+	w.process.Lock()
+	defer w.process.Unlock()
+	if w.Skeg.Process.Exited() {
+		return errors.Join(errors.New("skeg ended by itself"), w.Skeg.Process.Wait(time.Second))
 	}
-	return lane{[]fault{{"kills of Skeg", kill}}, random("crashes"), 8 * time.Second, 500 * time.Millisecond}
+	w.Kill()
+	return w.Skeg.Launch(w.env...)
+}
+
+func (w *world) crashLane() lane {
+	kill := func() (func() error, error) { return func() error { return nil }, w.crash() }
+	return lane{[]fault{{"kills of Skeg", kill}}, random("crashes"), 8 * time.Second, time.Millisecond}
 }
 
 func (w *world) apiServerLane() lane {
+	return w.outageLane("restarts of the API server", func() error { return nil })
+}
+
+// rebootLane starts Skeg anew just as the API server opens its port, when it still refuses what it will allow.
+func (w *world) rebootLane() lane {
+	return w.outageLane("restarts of the API server and Skeg together", func() error {
+		sandbox.Within(sandbox.Patience, func() bool {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(w.Cluster.Config.Host, "https://"))
+			return err == nil && conn.Close() == nil
+		})
+		return w.crash()
+	})
+}
+
+func (w *world) outageLane(name string, whileStarting func() error) lane {
 	stop := func() (func() error, error) {
 		w.Cluster.StopAPIServer()
-		return func() error { return w.Cluster.StartAPIServer(w.T.Context()) }, nil
+		return func() error {
+			var group errgroup.Group
+			group.Go(func() error { return w.Cluster.StartAPIServer(w.T.Context()) })
+			group.Go(whileStarting)
+			return group.Wait()
+		}, nil
 	}
-	return lane{[]fault{{"restarts of the API server", stop}}, random("API server"), 50 * time.Second, 2 * time.Second}
+	return lane{[]fault{{name, stop}}, random(name), 50 * time.Second, 2 * time.Second}
 }
 
 func (w *world) registryLane() lane {
@@ -123,8 +147,5 @@ func (w *world) newDisk() disk {
 func (w *world) limitFiles(size uint64) error {
 	w.process.Lock()
 	defer w.process.Unlock()
-	if w.Skeg.Process.Exited() {
-		return nil
-	}
 	return unix.Prlimit(w.Skeg.Process.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil)
 }

@@ -49,9 +49,9 @@ func TestSoak(t *testing.T) {
 	}
 	w := newWorld(t)
 	t.Logf("seed %d, %d targets, %s of faults", *seed, len(w.teams), total)
-	outages := []lane{w.apiServerLane(), w.registryLane(), w.diskLane()}
-	w.live(total/2, append(outages, w.crashLane()))
+	w.live(total/2, []lane{w.crashLane(), w.rebootLane(), w.registryLane(), w.diskLane()})
 	// A restart would hide a leak, so one process lives through the rest. The first part fills its caches.
+	outages := []lane{w.apiServerLane(), w.registryLane(), w.diskLane()}
 	w.live(total/6, outages)
 	before := w.footprint("before")
 	w.live(total/3, outages)
