@@ -62,7 +62,8 @@ func round(x float64) string {
 // row is one figure at one size.
 type row struct {
 	size   int
-	values map[column]value
+	runs   map[column][]value
+	values map[column]value // the median of runs
 }
 
 type report struct {
@@ -78,9 +79,11 @@ func (r *report) add(figure string, size int, c column, v value) {
 		r.figures = append(r.figures, figure)
 	}
 	if rows == nil || rows[len(rows)-1].size != size {
-		rows = append(rows, row{size, map[column]value{}})
+		rows = append(rows, row{size, map[column][]value{}, map[column]value{}})
 	}
-	rows[len(rows)-1].values[c], r.rows[figure] = v, rows
+	last := rows[len(rows)-1]
+	last.runs[c] = append(last.runs[c], v)
+	last.values[c], r.rows[figure] = median(last.runs[c]), rows
 	fmt.Printf("    %s, %s: %s\n", figure, c, v)
 }
 

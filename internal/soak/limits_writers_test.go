@@ -74,7 +74,7 @@ func TestLimitsOfGit(t *testing.T) {
 	}{
 		{"a file", "# " + filler(8<<20), "8 MiB", gitserver.Files{}},
 		{"aliases", aliases, "1000000 values", gitserver.Files{}},
-		{"a dense file", "list: [" + strings.Repeat("x,", 4<<20-1000) + "x]", "1000000 values", gitserver.Files{}},
+		{"a dense file", "list: [" + strings.Repeat("x,", 4<<20-1000) + "x]", "300000 lines", gitserver.Files{}},
 		{"a repository", "", "128 MiB", bulk},
 	} {
 		try(t, c.name, func(e trial) {
