@@ -5,7 +5,6 @@ package soak
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -76,15 +75,18 @@ func (t *team) auditWrites(entries []journal.Entry) error {
 	if most := len(t.allowed) - 1; writes < t.arrived || writes > most {
 		return fmt.Errorf("it was written %d times for %d releases of %d images", writes, t.arrived, most)
 	}
-	// A commit is told twice, when it is pushed and when it arrives, unless a crash came between.
-	told := map[string]string{}
+	// A commit is claimed twice, when it is pushed and when it arrives. An upgrade that a crash cut short is only mentioned.
+	claimed, mentioned := map[string]bool{}, map[string]bool{}
 	for _, e := range entries {
 		if e.Action == journal.Written || e.Action == journal.Committed {
-			told[e.Update] = e.Moves[0].To.Version()
+			claimed[e.Update] = true
+		}
+		if e.Update != "" && !e.Action.OfApproval() {
+			mentioned[e.Update] = true
 		}
 	}
-	if len(told) != writes {
-		return fmt.Errorf("it was written %d times, and the journal has %d updates: %v", writes, len(told), slices.Sorted(maps.Values(told)))
+	if len(claimed) > writes || len(mentioned) < writes {
+		return fmt.Errorf("it was written %d times; the journal claims %d updates, and mentions %d", writes, len(claimed), len(mentioned))
 	}
 	return nil
 }
@@ -116,7 +118,7 @@ func (t *team) auditRelease() error {
 	}
 	t.Check(json.Unmarshal([]byte(t.Helm("status", t.name, "--output", "json")), &release))
 	if release.Info.Status != "deployed" || !strings.Contains(release.Manifest, t.image(t.tag())) {
-		return fmt.Errorf("Helm should see %s deployed, and sees a release that is %s:\n%s", t.tag(), release.Info.Status, release.Manifest)
+		return fmt.Errorf("want %s deployed, and Helm sees a release that is %s:\n%s", t.tag(), release.Info.Status, release.Manifest)
 	}
 	return nil
 }
