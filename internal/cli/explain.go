@@ -92,7 +92,7 @@ func (s *session) explain(ctx context.Context, typed string, verdicts verdictFla
 		return Explanation{}, err
 	}
 	defer s.progress(func() string { return "Asking the registry" })()
-	return Explanation{Decision: verdicts.apply(fleet.decider().Plan(ctx, t))}, ctx.Err()
+	return Explanation{Decision: verdicts.apply(final(fleet.decider().Plan(ctx, t)))}, ctx.Err()
 }
 
 // locate reads the target's namespace, and the rest of the cluster only to suggest another name.

@@ -81,7 +81,7 @@ func (s *session) plan(ctx context.Context, flags planFlags) error {
 	group.SetLimit(deciders)
 	for i, t := range fleet.asked {
 		group.Go(func() error {
-			rows[i] = Planned{Report: decide(ctx, t), Polls: t.Settings.Poll}
+			rows[i] = Planned{Report: final(decide(ctx, t)), Polls: t.Settings.Poll}
 			if manifests != nil {
 				rows[i].manifest, rows[i].File = manifests[i], manifests[i].at("")
 			}

@@ -54,6 +54,12 @@ type fleet struct {
 
 func (f *fleet) decider() *engine.Planner { return engine.NewPlanner(f.Rules, f.all...) }
 
+// final words a decision for a command, which does not try again as the controller does.
+func final(report target.Report) target.Report {
+	report.Reason = strings.TrimSuffix(report.Reason, "; trying again")
+	return report
+}
+
 // planner prepares to decide with no cluster.
 func (s *session) planner(dockerConfig string) (*Planner, error) {
 	return s.wire(Setup{DockerConfig: dockerConfig, Log: s.stderr})

@@ -77,9 +77,9 @@ func (s *session) tags(ctx context.Context, image string, annotations map[string
 		return err
 	}
 	stop := s.progress(func() string { return "Asking " + ref.Repository.Host() })
-	report := engine.NewPlanner(planner.Rules).Plan(ctx, t)
+	report := final(engine.NewPlanner(planner.Rules).Plan(ctx, t))
 	if stop(); report.Error != "" || report.State == target.Blocked {
-		return errors.New(strings.TrimSuffix(report.Reason, "; trying again"))
+		return errors.New(report.Reason)
 	}
 	report.ID = ""
 	return show(s, Explanation{Decision: verdicts.apply(report)}, func(p page, e Explanation) {
