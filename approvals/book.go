@@ -52,7 +52,19 @@ func (b *book) close(r *Request, status Status, reason, actor string) {
 	b.note(r, journal.Entry{Action: action, Actor: actor, Message: fmt.Sprintf("The request for %s is closed: %s", r.Tag, reason)})
 }
 
-// release lets an expired request's images be asked about again.
+// dismissal is until when a request that a person closes stays unasked, unless a poll or a
+// webhook offers its tag first. Clearing a rejection is a wish to be asked, so that has no wait.
+func (b *book) dismissal(r *Request) time.Time {
+	switch r.Status {
+	case Pending, Approved:
+		return b.now.Add(r.Deadline.Sub(r.CreatedAt))
+	case Archived:
+		return r.AskAgain
+	}
+	return time.Time{}
+}
+
+// release lets a resting request's images be asked about again.
 func (b *book) release(r *Request) {
 	r.AskAgain = time.Time{}
 	b.note(r, journal.Entry{})
@@ -65,7 +77,7 @@ func (b *book) age() {
 			b.close(r, Expired, "its deadline passed with "+tally(len(r.Votes), r.VotesRequired), "")
 			r.AskAgain = r.Deadline.Add(min(max(r.Deadline.Sub(r.CreatedAt), minRest), maxRest))
 		}
-		if !r.AskAgain.IsZero() && !b.now.Before(r.AskAgain) {
+		if r.resting() && !b.now.Before(r.AskAgain) {
 			b.release(r)
 		}
 	}

@@ -46,6 +46,8 @@ func (s *Service) Allow(_ context.Context, p gate.Proposal, now time.Time) (gate
 		return hold(target.Held, time.Time{}, "is no newer than %s, which was rejected by %s", by.Tag, by.Rejection.Voter)
 	case r.Status == Expired:
 		return hold(target.Waiting, r.AskAgain, "was not approved by its deadline, and is asked about again at %s", r.AskAgain.UTC().Format(time.RFC3339))
+	case r.Status == Archived:
+		return hold(target.Waiting, r.AskAgain, "needs approvals, and its request was dismissed; the next poll or webhook asks again, as does resume")
 	}
 	votes := len(admitted(r.Votes, settings.Approvers))
 	if votes < settings.Approvals {
@@ -132,7 +134,7 @@ func (s *Service) Wrote(p gate.Proposal, updateID string, now time.Time) error {
 	return nil
 }
 
-// Resume clears a target's rejections, and ends the wait after an expiry.
+// Resume clears a target's rejections, and ends the wait after an expiry or a dismissal.
 func (s *Service) Resume(id target.ID, by string, now time.Time) error {
 	if len(s.liveOf(id)) == 0 {
 		return nil
@@ -143,7 +145,7 @@ func (s *Service) Resume(id target.ID, by string, now time.Time) error {
 				switch r.Status {
 				case Rejected:
 					b.close(r, Archived, "the target was resumed by "+by, by)
-				case Expired:
+				case Expired, Archived:
 					b.release(r)
 				}
 			}

@@ -255,6 +255,44 @@ func TestADeadlineHoldsAtTheVote(t *testing.T) {
 	r.wantAll("1.1.0 expired 1", "1.1.0 pending 0")
 }
 
+func TestADismissedRequestStaysAwayUntilItsTagIsOfferedAgain(t *testing.T) {
+	push := func(tag string) []target.Push { return []target.Push{{Repository: "example.com/cart", Tag: tag}} }
+	for name, offer := range map[string]func(r *rig){
+		"webhook":    func(r *rig) { r.check(r.Announced(push("1.1.0"))) },
+		"check":      func(r *rig) { r.check(r.Checked(cart)) },
+		"resume":     func(r *rig) { r.check(r.Resume(cart, "ops", r.clock)) },
+		"new digest": func(r *rig) { r.pushes["1.1.0"]++ },
+		"deadline":   func(r *rig) { r.clock = r.clock.Add(defaultDeadline) },
+		"poll": func(r *rig) {
+			r.set("approvals=2", "trigger=poll")
+			r.waits("1.1.0", "dismissed")
+			r.clock = r.clock.Add(time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "approvals=2")
+			r.pass("1.1.0")
+			r.approve("1.1.0", "first")
+			id := r.get("1.1.0").ID
+			_, err := r.Archive(id, "ops")
+			r.check(err)
+			r.waits("1.1.0", "dismissed")
+			r.wantAll("1.1.0 archived 1")
+			r.check(r.Delete(id, "ops"))
+			r.wantError(r.Delete(id, "ops"), ErrUnknown, "")
+			r.check(r.Announced(push("1.0.9")))
+			r.restart()
+			r.waits("1.1.0", "dismissed")
+			r.wantAll()
+
+			offer(r)
+			r.waits("1.1.0", "0 of 2")
+			r.wantAll("1.1.0 pending 0")
+			r.wantError(r.store.View(func(tx *bolt.Tx) error { _, err := find(tx, id); return err }), ErrUnknown, "")
+		})
+	}
+}
+
 func TestAVoteJustPastAShortDeadlineIsRefused(t *testing.T) {
 	r := newRig(t, "approvals=1", "approvalDeadline=2s")
 	r.pass("1.1.0")

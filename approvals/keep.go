@@ -42,8 +42,12 @@ func (b *book) keep(s *standing) {
 	if t == nil || len(t.Problems()) > 0 {
 		return
 	}
-	for _, r := range b.open() {
-		b.follow(r, s)
+	for _, r := range b.requests {
+		if r.Status.Open() {
+			b.follow(r, s)
+		} else if r.Status == Archived && r.resting() && t.Settings.Poll {
+			b.askByNextPoll(r, t)
+		}
 	}
 	for _, r := range b.open() {
 		if by := b.rejection(t, r); by != nil && by != r {
@@ -52,6 +56,18 @@ func (b *book) keep(s *standing) {
 	}
 	for _, p := range s.reached {
 		b.ask(p)
+	}
+}
+
+// askByNextPoll ends a dismissal when the target's schedule would offer the tag again.
+func (b *book) askByNextPoll(r *Request, t *target.Target) {
+	next := r.UpdatedAt.Add(t.Settings.Schedule.Every)
+	if calendar := t.Settings.Schedule.Calendar; calendar != nil {
+		next = calendar.Next(r.UpdatedAt)
+	}
+	if !next.IsZero() && next.Before(r.AskAgain) {
+		r.AskAgain = next
+		b.note(r, journal.Entry{})
 	}
 }
 

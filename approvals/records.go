@@ -43,6 +43,15 @@ func find(tx *bolt.Tx, name string) (*Request, error) {
 	return r, err
 }
 
+// findShown is find for callers, to whom a deleted request is gone.
+func findShown(tx *bolt.Tx, name string) (*Request, error) {
+	r, err := find(tx, name)
+	if err == nil && r.Deleted {
+		return nil, fmt.Errorf("%w: %s was deleted", ErrUnknown, r.ID)
+	}
+	return r, err
+}
+
 func loadLive(tx *bolt.Tx, id target.ID) ([]*Request, error) {
 	ids, err := liveIDs.Get(tx, string(id))
 	if ids == nil {
@@ -104,6 +113,9 @@ func erase(tx *bolt.Tx, r *Request) error {
 		if err := store.Delete(tx, latestBucket, r.Identifier()); err != nil {
 			return err
 		}
+	}
+	if r.Deleted {
+		return records.Put(tx, r.ID, r)
 	}
 	return records.Delete(tx, r.ID)
 }

@@ -75,8 +75,10 @@ type Request struct {
 	CreatedAt time.Time `json:"createdAt"`
 	UpdatedAt time.Time `json:"updatedAt"`
 	Deadline  time.Time `json:"deadline"`
-	// AskAgain is set while an expired request keeps its images from being asked about anew.
+	// AskAgain is set while an expired or dismissed request keeps its images from being asked about anew.
 	AskAgain time.Time `json:"askAgain,omitzero"`
+	// Deleted marks a record that is kept only until AskAgain. No caller finds it.
+	Deleted bool `json:"deleted,omitempty"`
 
 	// Changed orders requests by their latest change, whatever the clock did.
 	Changed uint64 `json:"changed"`
@@ -126,7 +128,10 @@ func cleanIdentifier(text string) string {
 }
 
 // live reports whether the gate needs the request at hand.
-func (r *Request) live() bool { return r.Status.Open() || !r.AskAgain.IsZero() }
+func (r *Request) live() bool { return r.Status.Open() || r.resting() }
+
+// resting reports whether a closed request keeps its images from being asked about.
+func (r *Request) resting() bool { return !r.AskAgain.IsZero() }
 
 func (r *Request) overdue(now time.Time) bool { return r.Status == Pending && !now.Before(r.Deadline) }
 

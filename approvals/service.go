@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -80,14 +81,44 @@ func (s *Service) Run(ctx context.Context, wake func(target.ID)) {
 }
 
 func (s *Service) sweep(now time.Time) {
-	due := s.where(func(r *Request) bool { return r.overdue(now) || !r.AskAgain.IsZero() && !now.Before(r.AskAgain) })
-	if len(due) == 0 {
-		return
-	}
 	// The store reports a failure, and the next sweep tries again.
-	_ = s.store.Write(func(tx *bolt.Tx) error {
-		for _, r := range due {
-			if err := s.edit(tx, r.Target, now, (*book).age); err != nil {
+	_ = s.editWhere(now, func(r *Request) bool { return r.overdue(now) || r.resting() && !now.Before(r.AskAgain) }, (*book).age)
+}
+
+// Announced has the tags of pushes asked about again, where their requests expired or were dismissed.
+func (s *Service) Announced(pushes []target.Push) error {
+	return s.renew(func(r *Request) bool {
+		return slices.ContainsFunc(pushes, func(p target.Push) bool {
+			return strings.EqualFold(p.Tag, r.Tag) && slices.ContainsFunc(r.Moves, func(m target.Move) bool { return m.To.Repository == p.Repository })
+		})
+	})
+}
+
+// Checked does so for a target that a person has had polled.
+func (s *Service) Checked(id target.ID) error {
+	return s.renew(func(r *Request) bool { return r.Target == id })
+}
+
+func (s *Service) renew(offered func(*Request) bool) error {
+	due := func(r *Request) bool { return r.resting() && offered(r) }
+	return s.editWhere(s.now(), due, func(b *book) {
+		for _, r := range b.requests {
+			if due(r) {
+				b.release(r)
+			}
+		}
+	})
+}
+
+// editWhere works on the book of each live request that matches. With none, it writes nothing.
+func (s *Service) editWhere(now time.Time, match func(*Request) bool, work func(*book)) error {
+	found := s.where(match)
+	if len(found) == 0 {
+		return nil
+	}
+	return s.store.Write(func(tx *bolt.Tx) error {
+		for _, r := range found {
+			if err := s.edit(tx, r.Target, now, work); err != nil {
 				return err
 			}
 		}
@@ -153,7 +184,9 @@ func (s *Service) commitChange(tx *bolt.Tx, c change, now time.Time) error {
 		// Ids that rise keep the records of one push on a few pages.
 		r.ID = uuid.Must(uuid.NewV7()).String()
 	}
-	if e.Action == "" {
+	if e.Action == "" && r.Deleted && !r.resting() {
+		return records.Delete(tx, r.ID)
+	} else if e.Action == "" {
 		return records.Put(tx, r.ID, r)
 	}
 	r.UpdatedAt = now

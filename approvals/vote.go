@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -49,12 +48,13 @@ func (s *Service) Vote(ballot Ballot) (*Request, error) {
 }
 
 // Archive closes a request, named by its id or identifier, which clears a
-// rejection. If its tag is still the best, it is asked about anew.
+// rejection. If its tag is still the best, it is asked about anew: see dismissal.
 func (s *Service) Archive(name, actor string) (*Request, error) {
 	return s.act(name, func(b *book, r *Request) error {
-		if r.Status.Open() {
+		if until := b.dismissal(r); r.Status.Open() {
 			b.close(r, Archived, "it was archived by "+actor, actor)
-		} else if r.live() {
+			r.AskAgain = until
+		} else if r.resting() && until.IsZero() {
 			b.release(r)
 		}
 		return nil
@@ -64,7 +64,8 @@ func (s *Service) Archive(name, actor string) (*Request, error) {
 // Delete is Archive that keeps no record but the journal's.
 func (s *Service) Delete(name, actor string) error {
 	_, err := s.act(name, func(b *book, r *Request) error {
-		r.Status, r.AskAgain = Archived, time.Time{}
+		r.AskAgain = b.dismissal(r)
+		r.Status, r.Deleted = Archived, r.resting()
 		b.note(r, journal.Entry{Action: journal.Deleted, Actor: actor, Message: fmt.Sprintf("%s deleted the request for %s", actor, r.Tag)})
 		return nil
 	})
@@ -73,7 +74,7 @@ func (s *Service) Delete(name, actor string) error {
 
 // Get finds a request by its id, or the latest one with an identifier.
 func (s *Service) Get(name string) (r *Request, err error) {
-	read := func(tx *bolt.Tx) error { r, err = find(tx, name); return err }
+	read := func(tx *bolt.Tx) error { r, err = findShown(tx, name); return err }
 	// Only a miss waits, so that a vote never lands on its unseen replacement.
 	if err = s.store.View(read); errors.Is(err, ErrUnknown) {
 		s.catchUp()
@@ -93,7 +94,7 @@ func (s *Service) act(name string, do func(*book, *Request) error) (*Request, er
 	var r *Request
 	var refusal error
 	err = s.store.Write(func(tx *bolt.Tx) error {
-		if r, refusal = find(tx, seen.ID); refusal != nil {
+		if r, refusal = findShown(tx, seen.ID); refusal != nil {
 			return nil
 		}
 		return s.edit(tx, r.Target, s.now(), func(b *book) {

@@ -160,7 +160,12 @@ func (s *Service) act(ctx context.Context, who *auth.Identity, name string, do f
 // Check polls now and waits for the decision. It needs the right to edit, as it
 // can start an update outside the target's schedule.
 func (s *Service) Check(ctx context.Context, who *auth.Identity, name string) error {
-	return s.act(ctx, who, name, s.o.Engine.Check)
+	return s.act(ctx, who, name, func(ctx context.Context, id target.ID) error {
+		if err := s.o.Approvals.Checked(id); err != nil {
+			return err
+		}
+		return s.o.Engine.Check(ctx, id)
+	})
 }
 
 // Pause holds a target until a time, or until Resume if that is zero.
