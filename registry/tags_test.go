@@ -132,18 +132,18 @@ func TestPartialListIsAnError(t *testing.T) {
 
 func TestAnAnswerWithoutEndCostsOnlyItsLimit(t *testing.T) {
 	const limit = 8 << 20
-	answer := func(body io.Reader) *http.Response {
-		return &http.Response{ContentLength: -1, Body: io.NopCloser(body)}
+	read := func(body io.Reader) ([]byte, error) {
+		return readBody(&http.Response{ContentLength: -1, Body: io.NopCloser(body)}, limit)
 	}
 	content := bytes.Repeat([]byte("1.2.3, "), limit/4)
 	for _, size := range []int{0, 1 << 20, 1<<20 + 1, limit} {
-		if got, err := readBody(answer(bytes.NewReader(content[:size])), limit); err != nil || !bytes.Equal(got, content[:size]) {
+		if got, err := read(bytes.NewReader(content[:size])); err != nil || !bytes.Equal(got, content[:size]) {
 			t.Errorf("%d bytes: got %d, %v", size, len(got), err)
 		}
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := readBody(answer(bytes.NewReader(content)), limit)
+	_, err := read(bytes.NewReader(content))
 	runtime.ReadMemStats(&after)
 	wantError(t, err, "8 MiB")
 	if spent := after.TotalAlloc - before.TotalAlloc; spent > 2*limit {
