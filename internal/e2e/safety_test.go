@@ -226,3 +226,15 @@ func TestSafetyArgoRolloutHasItsOwnHealth(t *testing.T) {
 	report("1.1.0", `"phase":"Healthy","currentPodHash":"b"`)
 	wantStatus(e, target.ArgoRollout, "app", target.Held, "the analysis failed")
 }
+
+func TestSafetyAHandEditDuringAReleasesRolloutIsNoFailure(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	e.Registry.Push("app", "1.0.0", "1.1.0")
+	e.Install("app", sandbox.Chart(e.Registry.Name("app"), "1.0.0", "policy: minor, trigger: poll, rollback: true"))
+	e.Start("HELM3_PROVIDER=true")
+	wantStatus(e, target.Release, "app", target.Updating, "its controller has not seen")
+	e.SetImage("app", e.Registry.Ref("app", "2.0.0"))
+	e.WantEvent(corev1.EventTypeNormal, "gave way to someone else's change")
+	e.KeepsTag("app", "2.0.0")
+}

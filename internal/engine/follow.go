@@ -104,7 +104,17 @@ func (p *pass) running(u *update) []registry.Ref {
 func (p *pass) observe(ctx context.Context, u *update) {
 	images, what := p.running(u), target.Describe(u.Moves)
 	s := p.Observer.Rollout(p.t, images)
+	if s.Phase != rollout.Absent && !u.Shown {
+		u.Shown, p.dirty = true, p.dirty || p.t.ID.Kind() == target.Release
+	}
 	switch {
+	case s.Phase == rollout.Absent && u.Shown && p.t.ID.Kind() == target.Release && !p.superseded():
+		// The release's record does not show a change that was made to one of its workloads.
+		if !u.Stage.Ended() {
+			p.record(journal.Overtaken, u, fmt.Sprintf("%s gave way to someone else's change: %s", what, s.Detail))
+		}
+		p.rec.Update, p.dirty = nil, true
+		return
 	case s.Phase == rollout.Healthy || s.Phase == rollout.Unobservable && u.Stage == target.Rolling:
 		if u.Stage == target.Failed {
 			p.unhold(u.Moves) // it was only slow
@@ -160,6 +170,12 @@ func (p *pass) observe(ctx context.Context, u *update) {
 		cause = diagnosis + "; " + cause
 	}
 	p.fail(u, cause)
+}
+
+// superseded reports whether the target has changed since the pass began, so that another is coming.
+func (p *pass) superseded() bool {
+	t := p.lookup(p.t.ID)
+	return t == nil || t.Generation != p.t.Generation || t.Busy != ""
 }
 
 func (p *pass) fail(u *update, cause string) {

@@ -45,7 +45,7 @@ func (p *pass) review(ctx context.Context, u *update) {
 		p.retry(err, "observe", &p.en.observeRetry)
 	case result.Stage == target.Committed:
 		u.Stage, u.Detail, u.Progressed = target.Committed, cmp.Or(result.Detail, u.Detail), p.now
-		p.record(journal.Committed, u, "Merged "+target.Describe(u.Moves)+u.how())
+		p.record(journal.Committed, u, "Git now has "+target.Describe(u.Moves)+u.how())
 	case result.Link != "" && result.Link != u.Link:
 		u.Link, u.Detail, p.dirty = result.Link, result.Detail, true
 	}

@@ -28,6 +28,8 @@ type update struct {
 	// AfterFailure is true if those images have been declared failed.
 	AfterFailure bool `json:"afterFailure,omitempty"`
 
+	// Shown is true once the workloads have been seen with the images.
+	Shown bool `json:"shown,omitempty"`
 	// Progress is the rollout's high-water mark, reached at Progressed.
 	Progress   *int32    `json:"progress,omitempty"`
 	Progressed time.Time `json:"progressed,omitzero"`

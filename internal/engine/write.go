@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/gate"
+	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
 )
@@ -44,6 +45,11 @@ func (p *pass) write(ctx context.Context, u *update) error {
 		return r.err
 	}
 	earlier := p.rec.Intent
+	if earlier != nil && p.t.Generation > earlier.Generation && !slices.Equal(earlier.Moves, u.Moves) {
+		// Only a release gets here: a revision was begun, and never finished.
+		p.record(journal.Overtaken, earlier, target.Describe(earlier.Moves)+" was interrupted, and may have reached the workloads; it gives way to "+target.Describe(u.Moves))
+		earlier = nil
+	}
 	u.Stage, u.Started, u.Generation = target.Writing, time.Now(), p.t.Generation
 	u.Git, u.Mark = p.t.Settings.Git, p.t.Annotations[target.DigestAnnotation]
 	p.rec.Intent, p.dirty = u, true
