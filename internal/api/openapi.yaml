@@ -569,6 +569,7 @@ components:
             id: {type: string}
             moves: {$ref: "#/components/schemas/Moves"}
             stage: {type: string, enum: [writing, proposed, committed, rolling, healthy, applied, failed, rolled-back]}
+            restore: {$ref: "#/components/schemas/Moves"}
             undo: {type: boolean}
             started: {$ref: "#/components/schemas/Time"}
             detail: {type: string}
