@@ -63,6 +63,10 @@ func (g Signature) Admit(ctx context.Context, c Candidate, now time.Time) (Answe
 	// Signatures mostly follow a push within moments, so look often at first.
 	interval := min(max(now.Sub(seen)/5, 2*time.Second), time.Hour)
 	q := c.Query()
+	if q.Since.IsZero() {
+		// No fresh look is asked for at tags far down the ranking, and there may be hundreds.
+		interval = time.Hour
+	}
 	if fresh := now.Add(-interval / 2); fresh.After(q.Since) {
 		q.Since = fresh
 	}
