@@ -21,6 +21,7 @@ import (
 
 	"github.com/skeg-sh/skeg/internal/engine"
 	"github.com/skeg-sh/skeg/internal/journal"
+	"github.com/skeg-sh/skeg/internal/nosample"
 	"github.com/skeg-sh/skeg/internal/store"
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/trigger/poll"
@@ -29,7 +30,7 @@ import (
 const (
 	requestDrain = 10 * time.Second
 	// gcPercent trades a little CPU, which a controller has to spare, for a smaller heap.
-	gcPercent = 50
+	gcPercent = 30
 )
 
 // serve runs the controller until the context ends.
@@ -42,8 +43,8 @@ func serve(ctx context.Context, f flags) (err error) {
 	if a.env["GOGC"] == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	if !a.core.Debug {
-		runtime.MemProfileRate = 0 // nothing serves the profile
+	if a.core.Debug {
+		runtime.MemProfileRate = nosample.Rate
 	}
 	scope, err := a.core.scope()
 	if err != nil {
