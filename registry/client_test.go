@@ -118,6 +118,17 @@ func TestSharedReadOutlivesItsCallerAndFailureIsBrief(t *testing.T) {
 	})
 }
 
+func TestAReadThatNeverEndsIsCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s shared[int]
+		began := time.Now()
+		_, err := s.get(t.Context(), began, func(ctx context.Context, _ int) (int, error) { <-ctx.Done(); return 0, ctx.Err() })
+		if wantError(t, err, "deadline"); time.Since(began) != 5*time.Minute {
+			t.Errorf("it took %v", time.Since(began))
+		}
+	})
+}
+
 func TestCacheIsBoundedAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCache[int, int]()

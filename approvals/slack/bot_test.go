@@ -336,6 +336,27 @@ func TestABurstIsPacedAndDelaysNoEdit(t *testing.T) {
 	}
 }
 
+func TestEditsArePaced(t *testing.T) {
+	const requests, burst = 9, 5
+	r := newRig(t)
+	r.start()
+	for i := range requests {
+		r.ask(fmt.Sprint("app-", i), "a", settings.Settings{Approvals: 2})
+	}
+	r.Await("the posts", func() bool { return len(r.Messages("0 of 2")) == requests })
+	r.paced = true
+	r.start()
+	began := time.Now()
+	for i := range requests {
+		_, err := r.Approvals.Vote(approvals.Ballot{Identifier: fmt.Sprintf("deployment/shop/app-%d:RC-1", i), Approve: true, Voter: approvals.Voter{Name: "reviewer"}})
+		r.check(err)
+	}
+	r.Await("the edits", func() bool { return len(r.Messages("1 of 2")) == requests })
+	if span := time.Since(began); span < (requests-burst)*time.Minute/45 {
+		t.Errorf("%d edits in %v", requests, span)
+	}
+}
+
 func TestEveryOpenRequestGetsOneMessageAcrossRestarts(t *testing.T) {
 	r := newRig(t)
 	for i := range 100 {

@@ -125,6 +125,24 @@ func (e trial) send(text string) net.Conn {
 	return conn
 }
 
+func TestLimitsOfTagsOnOffer(t *testing.T) {
+	try(t, "ten times those that are kept", func(e trial) {
+		e.Registry.Push("web", firstTag, "1.1.0")
+		for i := range 10_000 {
+			e.Registry.Tag("web", fmt.Sprint("1.2.", i), "1.1.0")
+		}
+		e.Deploy("web", firstTag, minor("trigger=poll", "minAge=1h"))
+		e.start()
+		e.wantReason(target.Deployment, "web", "1.2.9999")
+		for i := range 1280 {
+			e.Announce("web", fmt.Sprint("1.2.", i))
+		}
+		e.Registry.Push("web", "1.3.0")
+		e.Announce("web", "1.3.0")
+		e.wantReason(target.Deployment, "web", "1.3.0")
+	})
+}
+
 func TestLimitsOfSettings(t *testing.T) {
 	try(t, "annotations", func(e trial) {
 		many := minor()

@@ -9,6 +9,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/sandbox/gitserver"
 	"github.com/skeg-sh/skeg/internal/settings"
 	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/provider"
 )
 
 func TestANarrowerPathGetsPastTooMuchYAML(t *testing.T) {
@@ -31,4 +32,22 @@ func TestFoldersThatAreTooDeep(t *testing.T) {
 	t.Parallel()
 	r := rigWith(t, gitserver.Files{strings.Repeat("d/", 257) + "a": ""})
 	r.refuses(r.change("cart", "1.1", settings.Git{}), "more than 256 deep")
+}
+
+func TestPullRequestsPastOnePushFollowInTheNext(t *testing.T) {
+	t.Parallel()
+	var names []string
+	for i := range 251 {
+		names = append(names, fmt.Sprint("app", i))
+	}
+	r := newRig(t, names...)
+	r.configure("api: {kind: github}")
+	var changes []provider.Change
+	for _, name := range names {
+		changes = append(changes, r.change(name, "1.1", proposing))
+	}
+	r.together(changes...)
+	if pulls, pushes := len(r.repo.Pulls()), r.repo.Pushes(); pulls != len(names) || pushes < 2 {
+		t.Errorf("%d pull requests in %d pushes", pulls, pushes)
+	}
 }
