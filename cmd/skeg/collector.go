@@ -16,7 +16,7 @@ import (
 // the processor's caches is not: at the eager pace, collecting took half of the time of a burst.
 const (
 	eagerPercent, calmPercent = 30, 60
-	largeHeap                 = 32 << 20
+	largeHeap                 = 12 << 20
 )
 
 // tuneCollector leaves alone what Go's own variables have set.

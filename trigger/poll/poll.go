@@ -17,7 +17,7 @@ import (
 )
 
 // tick is the grain of the spread. Polls that go in small groups cost far less CPU than one by one.
-const tick = 250 * time.Millisecond
+const tick = 500 * time.Millisecond
 
 // Scheduler keeps the next poll of every target that has one.
 type Scheduler struct {
