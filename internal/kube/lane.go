@@ -10,8 +10,12 @@ const (
 	laneWidth = 24
 	// quiet is the pause in writes after which a burst counts as over.
 	quiet = 5 * time.Millisecond
-	// patience bounds how long a stream of writes can keep bookkeeping back.
-	patience = 30 * time.Second
+	// streamPatience bounds how long a stream of writes can keep bookkeeping back.
+	streamPatience = 30 * time.Second
+	// crowdedPatience does so while writes queue for the lane, as bookkeeping would then add to their wait.
+	crowdedPatience = 5 * time.Minute
+	// crowdedFor bridges the moments in which a burst's next writes wait for the store instead.
+	crowdedFor = time.Second
 )
 
 // Lane bounds the writes in flight, and keeps bookkeeping behind them.
@@ -21,6 +25,7 @@ type Lane struct {
 	mu          sync.Mutex // guards the fields below
 	active      int        // writes waiting or in flight
 	began, last time.Time  // when the burst began, and its latest write ended
+	crowded     time.Time  // when a write last ended with another waiting
 }
 
 // NewLane makes an empty Lane.
@@ -37,8 +42,10 @@ func (l *Lane) Do(ctx context.Context, write func() error) error {
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
+		if l.last = time.Now(); l.active > laneWidth {
+			l.crowded = l.last
+		}
 		l.active--
-		l.last = time.Now()
 	}()
 	select {
 	case l.slots <- struct{}{}:
@@ -53,7 +60,7 @@ func (l *Lane) Do(ctx context.Context, write func() error) error {
 func (l *Lane) Yield(ctx context.Context) {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		free := l.idle() || time.Since(l.began) > patience
+		free := l.idle() || time.Since(l.began) > l.patience()
 		l.mu.Unlock()
 		if free {
 			return
@@ -63,3 +70,10 @@ func (l *Lane) Yield(ctx context.Context) {
 }
 
 func (l *Lane) idle() bool { return l.active == 0 && time.Since(l.last) >= quiet }
+
+func (l *Lane) patience() time.Duration {
+	if l.active > laneWidth || time.Since(l.crowded) < crowdedFor {
+		return crowdedPatience
+	}
+	return streamPatience
+}
