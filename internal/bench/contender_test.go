@@ -174,3 +174,14 @@ func (c *contender) recordBeside(figure string, v, against value) {
 		c.rig.report.add(figure, c.rig.size, reference, against)
 	}
 }
+
+// recordRequests counts what the API server was asked while a clock ran. Unlike a time, that does not follow the machine's speed.
+func (c *contender) recordRequests(figure string, start time.Time, clock value) {
+	if !clock.whole() {
+		return
+	}
+	during := slices.DeleteFunc(c.APIRequests(), func(r sandbox.Request) bool {
+		return r.At.Before(start) || r.At.Sub(start).Seconds() > clock.number
+	})
+	c.record(figure+": API server requests for a workload", amount(float64(len(during))/float64(c.rig.size), ""))
+}

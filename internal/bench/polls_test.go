@@ -29,12 +29,14 @@ func (r *rig) firstPoll(t *testing.T, figure string, l layout, latency time.Dura
 	return heat{f.namespace, who, func(t *testing.T, c *contender) {
 		floor := f.arrange(t, l)
 		tag, before := f.release(f.nextMinor()), r.registry.Counts().Requests
-		result := c.await(tag, r.size, c.launch())
+		start := c.launch()
+		result := c.await(tag, r.size, start)
 		c.recordBeside(figure, result, floor)
 		if result.whole() {
 			c.record(figure+": registry requests", amount(float64(r.registry.Counts().Requests-before), ""))
 			c.record(figure+": peak memory", c.peakMemory())
 		}
+		c.recordRequests(figure, start, result)
 	}}
 }
 

@@ -19,8 +19,10 @@ func (r *rig) fanOut(*testing.T) heat {
 		c.start(r.size)
 		tag, start := f.release(f.nextMinor()), time.Now()
 		c.Announce(shared.repo, tag)
-		c.recordBeside("Fan-out", c.await(tag, r.size, start), floor)
+		result := c.await(tag, r.size, start)
+		c.recordBeside("Fan-out", result, floor)
 		c.record("Fan-out: peak memory", c.peakMemory())
+		c.recordRequests("Fan-out", start, result)
 	}}
 }
 
@@ -44,7 +46,9 @@ func (r *rig) votes(*testing.T) heat {
 			}
 			return nil
 		}))
-		c.recordBeside("Fan-out with votes", c.await(tag, r.size, start), floor)
+		result := c.await(tag, r.size, start)
+		c.recordBeside("Fan-out with votes", result, floor)
+		c.recordRequests("Fan-out with votes", start, result)
 	}}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,8 +39,9 @@ type User struct {
 
 // Request is one request that reached the API server.
 type Request struct {
-	Verb   string // get, list, watch, patch...
-	URI    string `json:"requestURI"`
+	Verb   string    // get, list, watch, patch...
+	URI    string    `json:"requestURI"`
+	At     time.Time `json:"requestReceivedTimestamp"`
 	Object struct {
 		Resource, Subresource, Namespace, Name string
 	} `json:"objectRef"`
