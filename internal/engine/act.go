@@ -60,14 +60,27 @@ func (d *decision) confirm(ctx context.Context, asked time.Time) {
 	}
 }
 
-// act writes the proposals that are ready, all in one change.
+// act writes the proposals that are ready, all in one change. Its steps are functions
+// of their own, so that thousands of writes can wait for a push on small stacks.
 func (p *pass) act(ctx context.Context, d *decision) {
-	if reason := p.capacity.enter(p.t.ID); reason != "" {
+	if p.admit(d) {
+		defer p.settle()
+		u := p.draft(ctx, d)
+		p.conclude(d, u, p.write(ctx, u))
+	}
+}
+
+// admit takes a place among the rollouts in progress, if there is one.
+func (p *pass) admit(d *decision) bool {
+	reason := p.capacity.enter(p.t.ID)
+	if reason != "" {
 		d.outcome = outcome{state: target.Waiting, gate: "capacity", reason: d.ready[0].Tag + " " + reason}.about(d.moves)
 		d.answered("capacity", d.ready[0].Tag, gate.Answer{Outcome: gate.Hold, Reason: d.reason})
-		return
 	}
-	defer p.settle()
+	return reason == ""
+}
+
+func (p *pass) draft(ctx context.Context, d *decision) *update {
 	u := &update{ID: uuid.New().String()}
 	for _, c := range d.writing() {
 		u.Moves = append(u.Moves, c.move())
@@ -82,7 +95,12 @@ func (p *pass) act(ctx context.Context, d *decision) {
 		u.Moves = withOthers(u.Moves, pending.Moves)
 	}
 	p.noteRunning(ctx, u.Moves)
-	if err := p.write(ctx, u); err != nil {
+	return u
+}
+
+// conclude gives the decision the outcome of its write.
+func (p *pass) conclude(d *decision, u *update, err error) {
+	if err != nil {
 		d.outcome = p.refused(d, err).about(u.Moves)
 		return
 	}

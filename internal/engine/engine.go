@@ -64,6 +64,8 @@ type Engine struct {
 	capacity capacity
 	watchers watchers
 	passes   sync.WaitGroup
+	// exits bounds the writes to Git that store their outcome at once.
+	exits chan struct{}
 
 	mu sync.Mutex // guards the fields below, and those of entry that say so
 	// ctx is the context of passes: nil until every source has synced.
@@ -113,7 +115,7 @@ type work struct {
 // New loads what the store holds. Nothing happens until Run.
 func New(o Options) (*Engine, error) {
 	e := &Engine{
-		Options: o, metrics: newMetrics(o.Metrics),
+		Options: o, metrics: newMetrics(o.Metrics), exits: make(chan struct{}, seats),
 		entries: map[target.ID]*entry{}, orphans: map[target.ID]*record{},
 		byRepo: index[registry.Repository]{}, dependents: index[target.ID]{},
 	}

@@ -60,12 +60,18 @@ func (p *pass) write(ctx context.Context, u *update) error {
 		p.retry(r.err, "write", &r.spacing)
 		return r.err
 	}
-	if p.announce(u); u.Git.WriteBack != settings.Direct {
+	shared := u.Git.WriteBack != settings.Direct
+	if p.announce(u); shared {
 		defer p.stand(p.en)()
 	}
 	// A write is never cut off: what it leaves half done could not be reported truly.
 	change := provider.Change{Target: p.t, Moves: u.Moves, Undo: u.Undo, Pending: p.rec.pending()}
 	result, err := p.WriterFor(p.t).Apply(context.WithoutCancel(ctx), change)
+	if shared {
+		// A push ends thousands of writes at once, and storing them all together would double their memory.
+		p.exits <- struct{}{}
+		defer func() { <-p.exits }()
+	}
 	if err == nil {
 		if result.Target != nil {
 			p.refresh(result.Target)

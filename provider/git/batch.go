@@ -25,7 +25,7 @@ const ownCommits = 10
 
 // job is one change in a repository's queue. The queue owns it until done is closed.
 type job struct {
-	route
+	*route
 	abandoned func() error
 	done      chan struct{}
 

@@ -63,7 +63,7 @@ type finding struct {
 	unplaced *home
 }
 
-func (w *Writer) census(ctx context.Context, r route, at checkout, image string) (*census, error) {
+func (w *Writer) census(ctx context.Context, r *route, at checkout, image string) (*census, error) {
 	live, err := w.fleet.running(ctx, image)
 	if err != nil || len(live) == 0 {
 		return &census{}, err
@@ -138,7 +138,7 @@ type besideKey struct {
 }
 
 // beside is for a target with no controller to ask. What stands beside it is taken to come from the same files.
-func (w *Writer) beside(ctx context.Context, r route, at checkout, c *census) (readers, error) {
+func (w *Writer) beside(ctx context.Context, r *route, at checkout, c *census) (readers, error) {
 	here := homeOf(r.change.Target)
 	if r.source.Owner != "" || len(c.unplaced[here]) == 0 {
 		return nil, nil
@@ -166,7 +166,8 @@ func (w *Writer) placed(t *target.Target, source owner.Source, credentials []*cr
 
 func (w *Writer) reads(at checkout, source owner.Source, t *target.Target, o occupant) reader {
 	slot, _ := t.Slot(o.slot)
-	request, err := route{change: provider.Change{Target: t}, images: w.imagesOf(t)}.request(target.Move{Slot: o.slot, From: slot.Ref})
+	r := route{change: provider.Change{Target: t}, images: w.imagesOf(t)}
+	request, err := r.request(target.Move{Slot: o.slot, From: slot.Ref})
 	if err != nil || slot.Ref.Repository == "" {
 		return reader{occupant: o}
 	}

@@ -116,8 +116,8 @@ func (w *Writer) Check(ctx context.Context, change provider.Change) error {
 }
 
 // choose returns the route of the one source that sets the image, with the first credential that allows the edit.
-func (w *Writer) choose(ctx context.Context, sources [][]route) (route, error) {
-	var chosen route
+func (w *Writer) choose(ctx context.Context, sources [][]*route) (*route, error) {
+	var chosen *route
 	var place string
 	var refusal error
 	for _, routes := range sources {
@@ -130,18 +130,18 @@ func (w *Writer) choose(ctx context.Context, sources [][]route) (route, error) {
 				refusal = cmp.Or(refusal, err)
 				continue
 			} else if err != nil {
-				return route{}, err
+				return nil, err
 			}
 			here := steps.files() + " in " + r.at.String()
 			if place != "" && place != here {
-				return route{}, provider.Blockedf("the image could be set by %s or by %s; choose with gitRepository and gitPath", place, here)
+				return nil, provider.Blockedf("the image could be set by %s or by %s; choose with gitRepository and gitPath", place, here)
 			}
 			chosen, place = r, here
 			break
 		}
 	}
 	if place == "" {
-		return route{}, refusal
+		return nil, refusal
 	}
 	return chosen, nil
 }
@@ -164,18 +164,19 @@ func (w *Writer) Apply(ctx context.Context, change provider.Change) (provider.Re
 	if err != nil {
 		return provider.Result{}, err
 	}
-	return w.write(ctx, r)
-}
-
-func (w *Writer) write(ctx context.Context, r route) (provider.Result, error) {
 	done, err := w.repository(r.at).write(ctx, r)
 	if err != nil {
 		return provider.Result{}, err
 	}
+	return w.conclude(ctx, r, done)
+}
+
+// conclude follows a push: it opens the pull request, or tells the controller.
+func (w *Writer) conclude(ctx context.Context, r *route, done *written) (provider.Result, error) {
 	files, where := done.files, fmt.Sprintf("%s of %s", done.branch, r.at)
 	if done.head != "" {
 		earlier := cmp.Or(r.change.Pending, &target.Update{}).Link
-		pull, err := w.ask(ctx, r.access, func(api forge.Client) (*forge.Pull, error) { return api.Propose(ctx, r.proposal(done), earlier) })
+		pull, err := w.ask(ctx, r.access, func(api forge.Client) (*forge.Pull, error) { return api.Propose(ctx, r.proposal(*done), earlier) })
 		if err != nil {
 			return provider.Result{}, err
 		}
@@ -194,7 +195,7 @@ func (w *Writer) write(ctx context.Context, r route) (provider.Result, error) {
 }
 
 // refresh returns a remark if the controller could not be told. It will still poll, so that is no failure.
-func (w *Writer) refresh(ctx context.Context, r route, commit string) string {
+func (w *Writer) refresh(ctx context.Context, r *route, commit string) string {
 	if err := w.owners.Refresh(ctx, r.source.Watcher, commit); err != nil {
 		return fmt.Sprintf(" (%s could not be asked to refresh: %v)", r.source.Watcher, err)
 	}

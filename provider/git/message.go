@@ -25,7 +25,7 @@ type messageData struct {
 
 type imageData struct{ Slot, Repository, From, To, OldVersion, NewVersion, Digest string }
 
-func (r route) message() (string, error) {
+func (r *route) message() (string, error) {
 	id := r.change.Target.ID
 	data := messageData{
 		Target: string(id), Kind: string(id.Kind()), Namespace: id.Namespace(), Name: id.Name(),
@@ -65,12 +65,12 @@ func code(text string) string {
 const proposalPrefix = "skeg/"
 
 // headFor names the target's branch. The hash keeps namesakes in other clusters, which deploy other paths, apart.
-func (r route) headFor(base string) string {
+func (r *route) headFor(base string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{base, r.source.Path, r.source.Chosen, r.source.Instance, r.source.ValueFile}))
 	return fmt.Sprintf("%s%s-%x", proposalPrefix, r.change.Target.ID, sum[:4])
 }
 
-func (r route) proposal(w written) forge.Proposal {
+func (r *route) proposal(w written) forge.Proposal {
 	title, _, _ := strings.Cut(w.message, "\n")
 	var body strings.Builder
 	fmt.Fprintf(&body, "Skeg proposes this for %s.\n\n", code(string(r.change.Target.ID)))

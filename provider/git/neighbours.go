@@ -16,7 +16,7 @@ import (
 
 // spare refuses an edit that would take any other live slot past its own settings.
 // If settled is true, it also waits for those on which the engine has yet to decide.
-func (w *Writer) spare(ctx context.Context, r route, at checkout, s step, settled bool) error {
+func (w *Writer) spare(ctx context.Context, r *route, at checkout, s step, settled bool) error {
 	// A tag may stand by itself, and be that of several repositories.
 	repository := string(s.move.To.Repository)
 	for _, image := range []string{repository, ":" + cmp.Or(s.Tag, s.move.From.Version())} {

@@ -60,7 +60,7 @@ func proposed(change provider.Change) bool {
 }
 
 // stillWanted keeps a move that was rejected a moment ago out of a new pull request.
-func (w *Writer) stillWanted(ctx context.Context, r route) error {
+func (w *Writer) stillWanted(ctx context.Context, r *route) error {
 	if !r.proposes() || !proposed(r.change) ||
 		!slices.ContainsFunc(r.change.Moves, func(m target.Move) bool { return slices.Contains(r.change.Pending.Moves, m) }) {
 		return nil
@@ -105,7 +105,7 @@ func (w *Writer) Review(ctx context.Context, change provider.Change) (provider.R
 	}
 	// The request stands as it is if the way to its files has been lost.
 	sources, _ := w.routes(ctx, change)
-	routes := slices.DeleteFunc(slices.Concat(sources...), func(r route) bool { return !r.at.same(a.at) })
+	routes := slices.DeleteFunc(slices.Concat(sources...), func(r *route) bool { return !r.at.same(a.at) })
 	if pull.Merged {
 		detail := strings.TrimSuffix(fmt.Sprintf("%s, and was merged as commit %.10s", pending.Detail, pull.MergeCommit), " as commit ")
 		if len(routes) > 0 {
@@ -113,7 +113,7 @@ func (w *Writer) Review(ctx context.Context, change provider.Change) (provider.R
 		}
 		return provider.Result{Stage: target.Committed, Link: pull.Link, Detail: detail}, nil
 	}
-	if slices.ContainsFunc(routes, func(r route) bool { return pull.Conflicts && r.proposes() || w.moot(ctx, r) }) {
+	if slices.ContainsFunc(routes, func(r *route) bool { return pull.Conflicts && r.proposes() || w.moot(ctx, r) }) {
 		// One that has just been closed is reported by the next review.
 		if result, err := w.Apply(ctx, change); !errors.Is(err, provider.ErrStale) {
 			return result, err
@@ -122,7 +122,7 @@ func (w *Writer) Review(ctx context.Context, change provider.Change) (provider.R
 	return provider.Result{Stage: target.Proposed, Link: pull.Link, Detail: pending.Detail}, nil
 }
 
-func (w *Writer) moot(ctx context.Context, r route) bool {
+func (w *Writer) moot(ctx context.Context, r *route) bool {
 	steps, err := w.repository(r.at).check(ctx, r)
 	return err == nil && !steps.change()
 }

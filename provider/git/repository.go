@@ -74,7 +74,7 @@ type verdictKey struct {
 }
 
 // check finds out whether a route would work, from reads that a burst shares.
-func (q *repository) check(ctx context.Context, r route) (steps, error) {
+func (q *repository) check(ctx context.Context, r *route) (steps, error) {
 	q.stir(1)
 	defer q.stir(-1)
 	q.awaitPush(ctx)
@@ -132,7 +132,7 @@ func (q *repository) stir(checks int) {
 }
 
 // base returns the route's branch and its files, which are fetched only if the tip has moved.
-func (q *repository) base(ctx context.Context, r route, refs remote.Refs) (checkout, error) {
+func (q *repository) base(ctx context.Context, r *route, refs remote.Refs) (checkout, error) {
 	branch, err := r.baseBranch(refs)
 	if err != nil {
 		return checkout{}, err
@@ -181,7 +181,7 @@ func (q *repository) forgetIdle() {
 }
 
 // write queues a change and waits for its push.
-func (q *repository) write(ctx context.Context, r route) (written, error) {
+func (q *repository) write(ctx context.Context, r *route) (*written, error) {
 	j := &job{route: r, abandoned: ctx.Err, done: make(chan struct{})}
 	q.mu.Lock()
 	q.waiting, q.stirred = append(q.waiting, j), time.Now()
@@ -192,9 +192,9 @@ func (q *repository) write(ctx context.Context, r route) (written, error) {
 	q.mu.Unlock()
 	select {
 	case <-j.done:
-		return j.written, j.err
+		return &j.written, j.err
 	case <-ctx.Done():
-		return written{}, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 

@@ -34,7 +34,7 @@ func TestProposalsPastTheLimitWaitForTheNextPush(t *testing.T) {
 		if i >= 257 {
 			with.WriteBack = settings.Commit
 		}
-		q.waiting = append(q.waiting, &job{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{Git: with}}}})
+		q.waiting = append(q.waiting, &job{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{Git: with}}}}})
 	}
 	if first, second, third := len(q.gather()), len(q.gather()), len(q.gather()); first != 253 || second != 7 || third != 0 {
 		t.Errorf("pushes of %d, %d and %d", first, second, third)

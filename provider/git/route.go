@@ -18,6 +18,7 @@ import (
 )
 
 // route is one way in which a change might reach Git: a source, and a credential for it.
+// It goes by pointer, as copies would swell the stack of each write that waits for a push.
 type route struct {
 	access
 	source owner.Source
@@ -34,14 +35,14 @@ func elsewheref(format string, args ...any) error {
 	return elsewhereError{provider.Blockedf(format, args...)}
 }
 
-func (r route) namespace() string { return r.change.Target.ID.Namespace() }
+func (r *route) namespace() string { return r.change.Target.ID.Namespace() }
 
-func (r route) proposes() bool {
+func (r *route) proposes() bool {
 	return r.change.Target.Settings.Git.WriteBack == settings.PullRequest
 }
 
 // routes lists, for each source, the credentials that may serve it. It contacts no Git host.
-func (w *Writer) routes(ctx context.Context, change provider.Change) ([][]route, error) {
+func (w *Writer) routes(ctx context.Context, change provider.Change) ([][]*route, error) {
 	credentials, err := w.keyring.load()
 	if err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func (w *Writer) routes(ctx context.Context, change provider.Change) ([][]route,
 		return nil, err
 	}
 	base := route{change: change, images: w.imagesOf(change.Target)}
-	var all [][]route
+	var all [][]*route
 	var refusal error
 	for _, base.source = range sources {
 		routes, err := w.routesFrom(base, credentials)
@@ -84,13 +85,13 @@ func (w *Writer) imagesOf(t *target.Target) []settings.Image {
 	return w.images(t.ID)
 }
 
-func (w *Writer) routesFrom(r route, credentials []*credential) ([]route, error) {
+func (w *Writer) routesFrom(r route, credentials []*credential) ([]*route, error) {
 	repository, err := override(&r.source, r.change.Target.Settings.Git)
 	if err != nil {
 		return nil, provider.Blockedf("%v", err)
 	}
 	var refusal error
-	var routes []route
+	var routes []*route
 	for _, c := range credentials {
 		at, ok := c.reach(repository, r.namespace())
 		if !ok {
@@ -101,7 +102,7 @@ func (w *Writer) routesFrom(r route, credentials []*credential) ([]route, error)
 		if start := cmp.Or(r.source.Chosen, r.source.Path); !c.allowsPath(start, r.namespace()) && (r.source.Chosen != "" || !r.source.Administered && !r.source.ChartElsewhere) {
 			refusal = r.outside(start)
 		} else {
-			routes = append(routes, r)
+			routes = append(routes, new(r))
 		}
 	}
 	if len(routes) == 0 {
@@ -110,7 +111,7 @@ func (w *Writer) routesFrom(r route, credentials []*credential) ([]route, error)
 	return routes, nil
 }
 
-func (r route) outside(name string) error {
+func (r *route) outside(name string) error {
 	return elsewheref("%q is outside the paths that the Git credential %s allows the namespace %s (%s); set gitPath, or have an administrator allow it",
 		name, r.Name, r.namespace(), expand(strings.Join(r.Paths, ", "), r.namespace()))
 }
@@ -139,7 +140,7 @@ func override(s *owner.Source, git settings.Git) (repository address, err error)
 }
 
 // baseBranch names the base branch, if the credential allows it.
-func (r route) baseBranch(refs remote.Refs) (string, error) {
+func (r *route) baseBranch(refs remote.Refs) (string, error) {
 	branch := cmp.Or(r.source.Branch, refs.Default)
 	if !r.allowsBranch(branch, refs.Default, r.namespace()) {
 		return "", elsewheref("the Git credential %s allows only %s, not the branch %q; set gitBranch, or have an administrator add it to branches",
@@ -176,7 +177,7 @@ func (all steps) change() bool {
 }
 
 // plan works out the change's edits, within the credential's paths.
-func (r route) plan(at checkout) (all steps, err error) {
+func (r *route) plan(at checkout) (all steps, err error) {
 	own := claims{}
 	for _, move := range r.change.Moves {
 		request, err := r.request(move)
@@ -201,7 +202,7 @@ func (r route) plan(at checkout) (all steps, err error) {
 	return all, nil
 }
 
-func (r route) request(move target.Move) (locate.Request, error) {
+func (r *route) request(move target.Move) (locate.Request, error) {
 	id := r.change.Target.ID
 	request := locate.Request{Kind: string(id.Kind()), Namespace: id.Namespace(), Name: id.Name(), Slot: move.Slot, Expected: []registry.Ref{move.From}, To: move.To}
 	for _, other := range r.change.Moves {
