@@ -2,10 +2,12 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/skeg-sh/skeg/internal/journal"
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
@@ -132,12 +134,17 @@ func TestWritesToGitAllWaitForOnePush(t *testing.T) {
 			}
 			var waiting atomic.Int32
 			pushed := make(chan struct{})
-			defer close(pushed)
 			w.beforeWrite = func() { waiting.Add(1); <-pushed }
 			w.start()
 			w.announce(false, "1.1.0")
 			if got := waiting.Load(); got == 0 || (got == workloads) != all {
 				w.t.Errorf("with %s, %d of %d writes began at once", writeBack, got, workloads)
+			}
+			close(pushed)
+			w.wait(time.Second)
+			written := slices.DeleteFunc(w.history(), func(e journal.Entry) bool { return e.Action != journal.Written })
+			if len(written) != workloads {
+				w.t.Errorf("with %s, the journal has %d of %d writes", writeBack, len(written), workloads)
 			}
 		})
 	}
