@@ -37,8 +37,11 @@ var (
 	skegOnly = []column{skeg}
 )
 
-// thrice has Skeg run three times, as one run of bulk work varies by a fifth.
+// thrice gives Skeg three turns, as one run of bulk work can take twice as long as the next.
 func thrice(who []column) []column { return append([]column{skeg, skeg}, who...) }
+
+// shortRuns is how often a smaller size runs in each of those turns, so that it too meets the machine's slow spells.
+const shortRuns = 3
 
 // contender is one binary in one configuration, with an empty data folder, for one scenario.
 type contender struct {
@@ -61,13 +64,19 @@ func (r *rig) race(t *testing.T, h heat, turn int) {
 	if column != skeg && (r.Peer == "" || !slices.Contains(r.PeerSizes, r.size)) {
 		return
 	}
-	t.Run(fmt.Sprintf("%d/%s", r.size, column), func(t *testing.T) {
-		c := &contender{Env: r.env(t, h.namespace), rig: r, column: column, limit: patience}
-		if column != skeg {
-			c.becomePeer()
-		}
-		h.run(t, c)
-	})
+	runs := 1
+	if several := slices.Contains(h.who[1:], skeg); several && column == skeg && r.size < slices.Max(r.Sizes) {
+		runs = shortRuns
+	}
+	for range runs {
+		t.Run(fmt.Sprintf("%d/%s", r.size, column), func(t *testing.T) {
+			c := &contender{Env: r.env(t, h.namespace), rig: r, column: column, limit: patience}
+			if column != skeg {
+				c.becomePeer()
+			}
+			h.run(t, c)
+		})
+	}
 }
 
 func (r *rig) env(t *testing.T, namespace string) *sandbox.Env {

@@ -36,9 +36,25 @@ func cutOff(after time.Duration, done, wanted int) value {
 
 func (v value) whole() bool { return v.done == v.wanted }
 
-// median gives way to a run that was cut off, which the others would hide.
+// unfinished finds a run that was cut off, which an average of the others would hide.
+func unfinished(values []value) int {
+	return slices.IndexFunc(values, func(v value) bool { return !v.whole() })
+}
+
+// mean compares sizes fairly. A long run includes the machine's slow spells, which the median of short runs would leave out.
+func mean(values []value) value {
+	if i := unfinished(values); i >= 0 {
+		return values[i]
+	}
+	var sum float64
+	for _, v := range values {
+		sum += v.number
+	}
+	return amount(sum/float64(len(values)), values[0].unit)
+}
+
 func median(values []value) value {
-	if i := slices.IndexFunc(values, func(v value) bool { return !v.whole() }); i >= 0 {
+	if i := unfinished(values); i >= 0 {
 		return values[i]
 	}
 	slices.SortFunc(values, func(a, b value) int { return cmp.Compare(a.number, b.number) })
@@ -67,7 +83,7 @@ func round(x float64) string {
 type row struct {
 	size   int
 	runs   map[column][]value
-	values map[column]value // the median of runs
+	values map[column]value // the mean of runs
 }
 
 type report struct {
@@ -87,7 +103,7 @@ func (r *report) add(figure string, size int, c column, v value) {
 		rows = slices.Insert(rows, i, row{size, map[column][]value{}, map[column]value{}})
 	}
 	rows[i].runs[c] = append(rows[i].runs[c], v)
-	rows[i].values[c], r.rows[figure] = median(rows[i].runs[c]), rows
+	rows[i].values[c], r.rows[figure] = mean(rows[i].runs[c]), rows
 	fmt.Printf("    %s at %d, %s: %s\n", figure, size, c, v)
 }
 
