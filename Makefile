@@ -9,7 +9,7 @@ STAMP     := -X main.version=$(VERSION) -X main.revision=$(REVISION) -X main.bui
 # The tests that start Skeg take this binary. Go's test cache cannot see it change, hence -count=1.
 WITH_SKEG := SKEG_BINARY=$(CURDIR)/bin/skeg
 
-.PHONY: build release tools test test-browser lint demo dist bench soak soak-race fuzz clean
+.PHONY: build release tools test test-capped test-browser lint demo dist bench soak soak-race fuzz clean
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/skeg ./cmd/skeg
@@ -26,6 +26,10 @@ tools:
 
 test: build tools
 	$(WITH_SKEG) go test -count=1 ./... $(ARGS)
+
+# The tests of the stated limits are among these. Each process, Skeg too, gets the chart's 512 MiB.
+test-capped: build tools
+	$(WITH_SKEG) go test -count=1 -timeout 5m -exec 'prlimit --data=536870912' ./... $(ARGS)
 
 test-browser: build
 	$(WITH_SKEG) go test -count=1 -tags browser -run TestBrowser ./internal/e2e $(ARGS)
