@@ -52,6 +52,15 @@ func (p *pass) stopClock(run *gate.Run) {
 	run.Since = time.Time{}
 }
 
+// bank brings healthy time up to date before a write, as Skeg may stop before the pass that would end the run.
+func (p *pass) bank() {
+	for i := range p.rec.Runs {
+		if run := &p.rec.Runs[i]; p.en.watched && !run.Since.IsZero() {
+			run.Healthy, run.Since = run.Total(p.now), p.now
+		}
+	}
+}
+
 func (p *pass) proveSlot(ctx context.Context, slot target.Slot) error {
 	images := []registry.Ref{slot.Ref}
 	healthy := p.Observer.Rollout(p.t, images).Phase == rollout.Healthy

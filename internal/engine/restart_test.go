@@ -76,3 +76,24 @@ func TestAPauseOutlastsAStartThatCannotSeeItsTarget(t *testing.T) {
 		w.want("app", "1.0.0", target.Held, "paused by ops")
 	})
 }
+
+func TestSoakTimeOutlivesACrashRightAfterTheNextWrite(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.push("1.1.0", false)
+		w.deploy("staging", "1.0.0", "policy=minor")
+		w.deploy("production", "1.0.0", "policy=minor", "after=deployment/staging", "soak=20s", "paused=true")
+		w.start()
+		w.announce(false, "1.1.0")
+		w.wait(45 * time.Second)
+		w.push("1.2.0", true)
+		w.locked(func() { w.fault = crashAfter })
+		w.announce(false, "1.2.0")
+		w.restart()
+		w.deploy("production", "1.0.0", "policy=minor", "after=deployment/staging", "soak=20s")
+		w.announce(false, "1.1.0")
+		w.wait(time.Second)
+		if got := w.image("production").Tag; got != "1.1.0" {
+			w.t.Errorf("production has %s, want 1.1.0, which staging ran for 45 s", got)
+		}
+	})
+}

@@ -53,6 +53,7 @@ func (p *pass) write(ctx context.Context, u *update) error {
 	u.Stage, u.Started, u.Generation = target.Writing, time.Now(), p.t.Generation
 	u.Git, u.Mark = p.t.Settings.Git, p.t.Annotations[target.DigestAnnotation]
 	p.rec.Intent, p.dirty = u, true
+	p.bank()
 	p.save()
 	p.dirty = true
 	if r.err = p.Store.Flush(); r.err != nil {
