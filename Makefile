@@ -27,7 +27,7 @@ tools:
 test: build tools
 	$(WITH_SKEG) go test -count=1 ./... $(ARGS)
 
-# The tests of the stated limits are among these. Each process gets the chart's 512 MiB, which e2e's own outgrows.
+# Holds the tests of each package, which try its stated limits, to the chart's 512 MiB. The e2e tests cap Skeg themselves.
 test-capped: build tools
 	$(WITH_SKEG) go test -count=1 -timeout 5m -exec 'prlimit --data=536870912' $$(go list ./... | grep -v /e2e) $(ARGS)
 
@@ -64,7 +64,7 @@ soak: build
 # A short soak of a binary with the race detector, which alone needs cgo.
 soak-race:
 	CGO_ENABLED=1 go build -race -o bin/skeg-race ./cmd/skeg
-	SKEG_BINARY=$(CURDIR)/bin/skeg-race go test -count=1 -v -short -tags soak -run TestSoak ./internal/soak $(ARGS)
+	SKEG_UNCAPPED=1 SKEG_BINARY=$(CURDIR)/bin/skeg-race go test -count=1 -v -short -tags soak -run TestSoak ./internal/soak $(ARGS)
 
 # Go fuzzes one test at a time, and by default may spend a whole run on shrinking one input.
 FUZZTIME ?= 10s

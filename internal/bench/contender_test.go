@@ -82,6 +82,7 @@ func (r *rig) race(t *testing.T, h heat, turn int) {
 func (r *rig) env(t *testing.T, namespace string) *sandbox.Env {
 	e := &sandbox.Env{T: t, Cluster: r.cluster, NS: namespace, Registry: r.registry}
 	e.Skeg = e.NewSkeg()
+	e.Skeg.Capped = false // memory is measured here, and a peer may need more
 	return e
 }
 
@@ -101,7 +102,7 @@ func (c *contender) becomePeer() {
 func (c *contender) launch(env ...string) time.Time {
 	start := time.Now()
 	if c.column == skeg {
-		env = append(env, fmt.Sprint("MEMORY_LIMIT=", 512<<20)) // as the chart sets it
+		env = append(env, fmt.Sprint("MEMORY_LIMIT=", sandbox.MemoryLimit)) // as the chart sets it
 		if c.rig.Profiles != "" {
 			env = append(env, "DEBUG=true")
 			go c.profile()

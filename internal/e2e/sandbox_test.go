@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,5 +76,18 @@ func TestSandboxRecordsAndLimitsUsers(t *testing.T) {
 	e.Check(err)
 	if len(requests) != 1 || requests[0].Verb != "get" || requests[0].Object.Name != "notes" {
 		t.Errorf("recorded %+v, want the one read", requests)
+	}
+}
+
+func TestSandboxCapsSkegsMemory(t *testing.T) {
+	t.Parallel()
+	e := cluster.NewEnv(t)
+	e.Start()
+	process, err := procfs.NewProc(e.Skeg.Process.PID())
+	e.Check(err)
+	limits, err := process.Limits()
+	e.Check(err)
+	if capped := limits.DataSize == sandbox.MemoryLimit; capped != (os.Getenv("SKEG_UNCAPPED") == "") {
+		t.Errorf("it may have %d bytes", limits.DataSize)
 	}
 }

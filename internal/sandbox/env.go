@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,7 @@ func (e *Env) NewSkeg() *Skeg {
 	s, err := e.Cluster.NewSkeg(e.T.Context(), e.Registry)
 	e.Check(err)
 	s.Env = append(s.Env, "RESTRICTED_NAMESPACE="+e.NS)
+	s.Capped = os.Getenv("SKEG_UNCAPPED") == "" // the race detector maps far more than the cap
 	e.T.Cleanup(func() {
 		s.Close()
 		log := s.Log()

@@ -25,6 +25,9 @@ const (
 	AdminPassword = "sandbox-password"
 )
 
+// MemoryLimit is the chart's default limit, in bytes.
+const MemoryLimit = 512 << 20
+
 const caFile = "ca.pem"
 
 // Skeg is one installation: an address, a data folder and a user, which outlive
@@ -37,7 +40,9 @@ type Skeg struct {
 	Dir     string // its home, with the log and ca.pem
 	DataDir string
 	// Env is its whole environment. Of two values for a name, the later wins.
-	Env     []string
+	Env []string
+	// Capped tells it of MemoryLimit as the chart does, and holds each of its processes to that. It needs Linux.
+	Capped  bool
 	Process *Process // the latest one
 
 	cluster *Cluster
@@ -94,8 +99,13 @@ func (s *Skeg) Command(args ...string) (*exec.Cmd, error) {
 			return nil, err
 		}
 	}
+	env := []string{"KUBECONFIG=" + s.User.Kubeconfig}
+	if s.Capped {
+		binary, args = "prlimit", slices.Concat([]string{fmt.Sprint("--data=", MemoryLimit), binary}, args)
+		env = append(env, fmt.Sprint("MEMORY_LIMIT=", MemoryLimit))
+	}
 	cmd := exec.Command(binary, args...)
-	cmd.Dir, cmd.Env = s.Dir, slices.Concat([]string{"KUBECONFIG=" + s.User.Kubeconfig}, s.Env)
+	cmd.Dir, cmd.Env = s.Dir, append(env, s.Env...)
 	return cmd, nil
 }
 

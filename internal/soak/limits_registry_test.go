@@ -53,7 +53,7 @@ func TestLimitsOfRegistries(t *testing.T) {
 				e.Registry.Push(fmt.Sprint("broken", i), firstTag, "1.1.0")
 				e.Deploy(fmt.Sprint("broken", i), firstTag, sandbox.Settings("policy=minor", "trigger=poll"))
 			}
-			e.start()
+			e.Start()
 			for i := range c.repositories {
 				e.wantReason(target.Deployment, fmt.Sprint("broken", i), c.reason)
 			}

@@ -11,18 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/skeg-sh/skeg/internal/api"
 	"github.com/skeg-sh/skeg/internal/sandbox"
 	"github.com/skeg-sh/skeg/internal/target"
 )
 
-// memoryCap is the chart's default limit.
-const memoryCap = 512 << 20
-
 // trial is one Skeg that is given input past a stated limit. It must name the
-// limit within sandbox.Patience, stay under memoryCap, and go on serving others.
+// limit within sandbox.Patience, stay under sandbox.MemoryLimit, and go on serving others.
 type trial struct{ *sandbox.Env }
 
 func try(t *testing.T, name string, exceed func(trial)) {
@@ -37,13 +32,6 @@ func try(t *testing.T, name string, exceed func(trial)) {
 		e.Check(err)
 		t.Logf("peak memory: %d MiB", peak>>20)
 	})
-}
-
-// start caps the process as soon as it exists. Its children inherit the cap.
-func (e trial) start(env ...string) {
-	e.Check(e.Skeg.Launch(env...))
-	e.Check(unix.Prlimit(e.Skeg.Process.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil))
-	e.Check(e.Skeg.Process.Await(e.Skeg.Ready))
 }
 
 // wantReason waits until a target's state is explained with the text.
@@ -63,7 +51,7 @@ func filler(bytes int) string { return strings.Repeat("x", bytes) }
 
 func TestLimitsOfRequests(t *testing.T) {
 	try(t, "sizes", func(e trial) {
-		e.start()
+		e.Start()
 		const post, tooLarge, bad = http.MethodPost, http.StatusRequestEntityTooLarge, http.StatusBadRequest
 		path, form := "/targets/deployment/"+e.NS+"/bystander", []string{"Content-Type", "application/x-www-form-urlencoded"}
 		e.wantCode("a webhook", e.Call(post, "/v1/webhooks/native", `{"name":"`+filler(1<<20)+`"}`), tooLarge)
@@ -76,7 +64,7 @@ func TestLimitsOfRequests(t *testing.T) {
 		e.wantCode("headers", e.Call(http.MethodGet, "/healthz", nil, "X-Filler", filler(72<<10)), http.StatusRequestHeaderFieldsTooLarge)
 	})
 	try(t, "slow senders", func(e trial) {
-		e.start()
+		e.Start()
 		const head = "POST /v1/webhooks/native HTTP/1.1\r\nHost: skeg\r\nContent-Length: 100\r\n"
 		for _, conn := range []net.Conn{e.send(head), e.send(head + "\r\n{")} {
 			if _, err := io.Copy(io.Discard, conn); err != nil {
@@ -85,7 +73,7 @@ func TestLimitsOfRequests(t *testing.T) {
 		}
 	})
 	try(t, "event streams", func(e trial) {
-		e.start()
+		e.Start()
 		for i := range 65 {
 			req, err := http.NewRequestWithContext(e.T.Context(), http.MethodGet, e.Skeg.URL+"/v1/events", nil)
 			e.Check(err)
@@ -101,7 +89,7 @@ func TestLimitsOfRequests(t *testing.T) {
 	try(t, "votes", func(e trial) {
 		e.Registry.Push("web", firstTag, "1.1.0")
 		e.Deploy("web", firstTag, minor("approvals=2"))
-		e.start()
+		e.Start()
 		e.Announce("web", "1.1.0")
 		id := "deployment/" + e.NS + "/web:1.1.0"
 		e.Vote("approve", id, "first")
@@ -132,7 +120,7 @@ func TestLimitsOfTagsOnOffer(t *testing.T) {
 			e.Registry.Tag("web", fmt.Sprint("1.2.", i), "1.1.0")
 		}
 		e.Deploy("web", firstTag, minor("trigger=poll", "minAge=1h"))
-		e.start()
+		e.Start()
 		e.wantReason(target.Deployment, "web", "1.2.9999")
 		for i := range 1280 {
 			e.Announce("web", fmt.Sprint("1.2.", i))
@@ -151,7 +139,7 @@ func TestLimitsOfSettings(t *testing.T) {
 		}
 		e.Deploy("many", firstTag, many)
 		e.Deploy("long", firstTag, minor("filter="+strings.Repeat("(x*)*", 40_000)))
-		e.start()
+		e.Start()
 		e.wantReason(target.Deployment, "many", "the limit is 512")
 		e.wantReason(target.Deployment, "long", "the limit is 4096")
 	})

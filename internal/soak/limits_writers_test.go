@@ -36,7 +36,7 @@ func TestLimitsOfHelm(t *testing.T) {
 					Type:   "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, zipped.Bytes())},
 				})
 			}
-			e.start("HELM3_PROVIDER=true")
+			e.Start("HELM3_PROVIDER=true")
 			for i := range crowd {
 				e.wantReason(target.Release, fmt.Sprint("broken", i), c.reason)
 			}
@@ -51,7 +51,7 @@ func TestLimitsOfHelm(t *testing.T) {
 			chart := sandbox.Chart(e.Registry.Name("web"), firstTag, "policy: minor, trigger: poll")
 			chart["templates/greedy.yaml"] = `{{ if eq .Values.image.tag "1.1.0" }}` + c.template + `{{ end }}`
 			e.Install("web", chart)
-			e.start("HELM3_PROVIDER=true")
+			e.Start("HELM3_PROVIDER=true")
 			e.wantReason(target.Release, "web", c.reason)
 		})
 	}
@@ -81,7 +81,7 @@ func TestLimitsOfGit(t *testing.T) {
 			e.Check(err)
 			e.Registry.Push("web", firstTag, "1.1.0")
 			e.Deploy("web", firstTag, minor("trigger=poll", "writeBack=git", "gitRepository="+repo.URL, "gitPath=web.yaml"))
-			e.start()
+			e.Start()
 			e.wantReason(target.Deployment, "web", c.reason)
 		})
 	}
