@@ -3,6 +3,7 @@ package git
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/skeg-sh/skeg/internal/target"
 	"github.com/skeg-sh/skeg/provider"
@@ -12,6 +13,7 @@ import (
 // fleet is the live targets, any of which may share a line in Git with another.
 type fleet struct {
 	targets sync.Map // target.ID to *target.Target
+	size    atomic.Int64
 	byImage memo.Memo[struct{}, map[string][]occupant]
 }
 
@@ -41,12 +43,16 @@ func (t tap) Run(ctx context.Context, sink provider.Sink, synced func()) {
 }
 
 func (t tap) Set(next *target.Target) {
-	t.fleet.targets.Store(next.ID, next)
+	if _, known := t.fleet.targets.Swap(next.ID, next); !known {
+		t.fleet.size.Add(1)
+	}
 	t.Sink.Set(next)
 }
 
 func (t tap) Delete(id target.ID) {
-	t.fleet.targets.Delete(id)
+	if _, known := t.fleet.targets.LoadAndDelete(id); known {
+		t.fleet.size.Add(-1)
+	}
 	t.Sink.Delete(id)
 }
 

@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	// quiet is the pause after which a burst counts as over, and patience the longest that a change waits for one.
-	quiet    = 250 * time.Millisecond
-	patience = 2 * time.Second
+	// quiet is the pause after which a burst counts as over.
+	quiet = 250 * time.Millisecond
+	// These make up the patience of a queue.
+	leastPatience     = 2 * time.Second
+	patiencePerTarget = 2 * time.Millisecond
 	// maxProposals bounds the pull requests' commits that wait in memory for one push.
 	maxProposals = 250
 	// idle is how long an unused branch's files stay in memory.
@@ -110,6 +112,12 @@ func (q *repository) check(ctx context.Context, r *route) (steps, error) {
 	return all, err
 }
 
+// patience is the longest that a change waits for a burst to end. After each push every target may be looked for
+// again: a fixed wait would go to that search, and leave ever smaller pushes with a search of their own.
+func (q *repository) patience() time.Duration {
+	return leastPatience + patiencePerTarget*time.Duration(q.writer.fleet.size.Load())
+}
+
 // awaitPush spares a search of files that are about to be replaced. It does not wait out a slow host.
 func (q *repository) awaitPush(ctx context.Context) {
 	q.mu.Lock()
@@ -118,7 +126,7 @@ func (q *repository) awaitPush(ctx context.Context) {
 	if landing != nil {
 		select {
 		case <-landing:
-		case <-time.After(patience):
+		case <-time.After(q.patience()):
 		case <-ctx.Done():
 		}
 	}
@@ -221,7 +229,7 @@ func (q *repository) gather() []*job {
 		close(q.landing)
 		q.landing, q.stirred = nil, time.Now()
 	}
-	for began := time.Now(); len(q.waiting) > 0 && time.Since(began) < patience && (q.checking > 0 || time.Since(q.stirred) < quiet); {
+	for began := time.Now(); len(q.waiting) > 0 && time.Since(began) < q.patience() && (q.checking > 0 || time.Since(q.stirred) < quiet); {
 		q.mu.Unlock()
 		time.Sleep(quiet / 5)
 		q.mu.Lock()

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,7 +29,7 @@ func TestABusyRepositoryLetsItsIdleBranchesGo(t *testing.T) {
 }
 
 func TestProposalsPastTheLimitWaitForTheNextPush(t *testing.T) {
-	q := &repository{}
+	q := &repository{writer: &Writer{}}
 	for i := range 260 {
 		with := settings.Git{WriteBack: settings.PullRequest}
 		if i >= 257 {
@@ -38,5 +39,37 @@ func TestProposalsPastTheLimitWaitForTheNextPush(t *testing.T) {
 	}
 	if first, second, third := len(q.gather()), len(q.gather()), len(q.gather()); first != 253 || second != 7 || third != 0 {
 		t.Errorf("pushes of %d, %d and %d", first, second, third)
+	}
+}
+
+type nowhere struct{ provider.Sink }
+
+func (nowhere) Set(*target.Target) {}
+func (nowhere) Delete(target.ID)   {}
+
+func TestABurstIsAwaitedForLongerAmongMoreTargets(t *testing.T) {
+	for live, want := range map[int]time.Duration{0: 2 * time.Second, 1000: 4 * time.Second, 10_000: 22 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			q := &repository{writer: &Writer{}}
+			// Neither a target that changes nor one that is gone counts again.
+			source := tap{Sink: nowhere{}, fleet: &q.writer.fleet}
+			for i := range 2 * live {
+				id := target.NewID(target.Deployment, "shop", fmt.Sprint("app", i))
+				for range 2 {
+					source.Set(&target.Target{ID: id})
+				}
+				for range 2 * (i % 2) {
+					source.Delete(id)
+				}
+			}
+			for checking, want := range []time.Duration{quiet, want} {
+				began := time.Now()
+				q.waiting, q.stirred = []*job{{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{}}}}}}, began
+				q.checking = checking
+				if q.gather(); time.Since(began) != want {
+					t.Errorf("among %d targets, with %d checks under way, a change waited %s, want %s", live, checking, time.Since(began), want)
+				}
+			}
+		})
 	}
 }
