@@ -23,6 +23,15 @@ import (
 	"github.com/skeg-sh/skeg/registry"
 )
 
+// limitsFit also counts the mapped pages of the binary and the store, which the cap leaves out.
+func limitsFit(e *sandbox.Env) {
+	e.T.Helper()
+	peak, err := e.Skeg.Process.PeakMemory()
+	if e.Check(err); peak > sandbox.MemoryLimit {
+		e.T.Errorf("the peak was %d MiB", peak>>20)
+	}
+}
+
 // limitsShelf holds answers that the fake registry would not make, by their digest or their path below /v2/.
 type limitsShelf map[string]string
 
@@ -95,6 +104,7 @@ func TestLimitsOfARegistrysAnswers(t *testing.T) {
 		e.WantTag(name+"0", "1.1.0")
 		e.WantState(target.Deployment, name+"1", target.Waiting, c.refusal)
 	}
+	limitsFit(e)
 }
 
 func TestLimitsOfTagsOrderedByBuildTime(t *testing.T) {
@@ -111,6 +121,7 @@ func TestLimitsOfTagsOrderedByBuildTime(t *testing.T) {
 	e.Start()
 	e.WantTag("app2000", "1.1.0")
 	e.WantState(target.Deployment, "app2001", target.Held, "there are 2001, and the limit is 2000")
+	limitsFit(e)
 }
 
 func TestLimitsOfAVote(t *testing.T) {
@@ -168,6 +179,7 @@ func TestLimitsOfPushesThatWaitForATarget(t *testing.T) {
 	}
 	close(answer)
 	e.WantTag("app", "1.1.0")
+	limitsFit(e)
 }
 
 func TestLimitsOfARequestsHeaders(t *testing.T) {

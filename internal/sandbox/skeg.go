@@ -41,7 +41,7 @@ type Skeg struct {
 	DataDir string
 	// Env is its whole environment. Of two values for a name, the later wins.
 	Env []string
-	// Capped tells it of MemoryLimit as the chart does, and holds each of its processes to that. It needs Linux.
+	// Capped holds each of its processes to MemoryLimit. It needs Linux.
 	Capped  bool
 	Process *Process // the latest one
 
@@ -99,13 +99,11 @@ func (s *Skeg) Command(args ...string) (*exec.Cmd, error) {
 			return nil, err
 		}
 	}
-	env := []string{"KUBECONFIG=" + s.User.Kubeconfig}
 	if s.Capped {
 		binary, args = "prlimit", slices.Concat([]string{fmt.Sprint("--data=", MemoryLimit), binary}, args)
-		env = append(env, fmt.Sprint("MEMORY_LIMIT=", MemoryLimit))
 	}
 	cmd := exec.Command(binary, args...)
-	cmd.Dir, cmd.Env = s.Dir, append(env, s.Env...)
+	cmd.Dir, cmd.Env = s.Dir, slices.Concat([]string{"KUBECONFIG=" + s.User.Kubeconfig}, s.Env)
 	return cmd, nil
 }
 
