@@ -11,7 +11,7 @@ func (a *app) wireGit() error {
 	if err != nil {
 		return err
 	}
-	options := git.Options{Cluster: a.cluster.Dynamic, Log: a.log, Metrics: a.metrics}
+	options := git.Options{Cluster: a.cluster.Dynamic, Busy: a.cluster.Writes.Elsewhere, Log: a.log, Metrics: a.metrics}
 	if releases, ok := a.releases.(interface {
 		Images(target.ID) []settings.Image
 	}); ok {

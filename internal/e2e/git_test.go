@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -301,6 +302,29 @@ func TestGitCostsTheDirectPathNothing(t *testing.T) {
 	if count := g.ownerRequests(""); count != 0 {
 		t.Errorf("%d requests for Argo CD's or Flux's objects", count)
 	}
+}
+
+func TestGitKeepsEventsBehindItsPush(t *testing.T) {
+	t.Parallel()
+	g := newGitEnv(t)
+	g.create(gitOverlay(gitserver.Files{}, "web"))
+	// The host holds the push while this file exists.
+	hold := g.File("hold", "")
+	g.Check(g.repo.Hook("pre-receive", fmt.Sprintf("while [ -e %q ]; do sleep 0.05; done", hold)))
+	g.Registry.Push("web", "1.9", "1.10")
+	g.deployLabelled("web", g.flux("web", "prod/web", "web_apps_Deployment"), sandbox.Polled("policy=minor", "writeBack=git"))
+	g.Start()
+	g.wantStage(target.Deployment, "web", target.Writing)
+	g.Deploy("typo", "1.9", sandbox.Settings("policy=minro"))
+	g.Consistently(func() error {
+		if events := g.Events(); len(events) > 0 {
+			return fmt.Errorf("an Event went ahead of the push: %s", events[0].Message)
+		}
+		return nil
+	})
+	g.Check(os.Remove(hold))
+	g.wantStage(target.Deployment, "web", target.Committed)
+	g.WantWarning("minro")
 }
 
 // BenchmarkGitHundredWorkloads times one webhook until 100 overlays of one Application are pushed.

@@ -24,6 +24,7 @@ type Lane struct {
 
 	mu          sync.Mutex // guards the fields below
 	active      int        // writes waiting or in flight
+	elsewhere   int        // those that do not go to the API server
 	began, last time.Time  // when the burst began, and its latest write ended
 	crowded     time.Time  // when a write last ended with another waiting
 }
@@ -33,12 +34,7 @@ func NewLane() *Lane { return &Lane{slots: make(chan struct{}, laneWidth)} }
 
 // Do runs a write that users are waiting for.
 func (l *Lane) Do(ctx context.Context, write func() error) error {
-	l.mu.Lock()
-	if l.idle() {
-		l.began = time.Now()
-	}
-	l.active++
-	l.mu.Unlock()
+	l.enter(&l.active)
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -56,6 +52,27 @@ func (l *Lane) Do(ctx context.Context, write func() error) error {
 	}
 }
 
+// Elsewhere keeps bookkeeping behind a write that goes to another host. It takes no
+// place in the lane and never crowds it, as that host may hang.
+func (l *Lane) Elsewhere() (done func()) {
+	l.enter(&l.elsewhere)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.last = time.Now()
+		l.elsewhere--
+	}
+}
+
+func (l *Lane) enter(count *int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.idle() {
+		l.began = time.Now()
+	}
+	*count++
+}
+
 // Yield returns when bookkeeping may go: once the writes pause, or have gone on for long.
 func (l *Lane) Yield(ctx context.Context) {
 	for ctx.Err() == nil {
@@ -69,7 +86,7 @@ func (l *Lane) Yield(ctx context.Context) {
 	}
 }
 
-func (l *Lane) idle() bool { return l.active == 0 && time.Since(l.last) >= quiet }
+func (l *Lane) idle() bool { return l.active+l.elsewhere == 0 && time.Since(l.last) >= quiet }
 
 func (l *Lane) patience() time.Duration {
 	if l.active > laneWidth || time.Since(l.crowded) < crowdedFor {

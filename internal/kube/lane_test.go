@@ -52,3 +52,21 @@ func TestBookkeepingWaitsBehindWrites(t *testing.T) {
 		})
 	}
 }
+
+func TestBookkeepingWaitsBrieflyBehindWritesElsewhere(t *testing.T) {
+	for write, want := range map[time.Duration]time.Duration{10 * time.Second: 10 * time.Second, 5 * time.Minute: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			lane, start := NewLane(), time.Now()
+			for range 2 * laneWidth {
+				time.AfterFunc(write, lane.Elsewhere())
+			}
+			if err := lane.Do(t.Context(), func() error { return nil }); err != nil || time.Since(start) > 0 {
+				t.Errorf("a patch waited %s: %v", time.Since(start), err)
+			}
+			lane.Yield(t.Context())
+			if waited := time.Since(start); (waited - want).Abs() > time.Second/4 {
+				t.Errorf("behind writes of %s it waited %s, want %s", write, waited, want)
+			}
+		})
+	}
+}

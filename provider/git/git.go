@@ -37,7 +37,9 @@ type Options struct {
 	// Images returns the values paths of a release's images.
 	Images func(target.ID) []settings.Image
 	// Status returns the engine's word on a target, for the pauses and holds that no setting shows.
-	Status  func(target.ID) target.Status
+	Status func(target.ID) target.Status
+	// Busy is called for each check and write, so that less urgent work can wait until it is done.
+	Busy    func() (done func())
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -52,6 +54,7 @@ type Writer struct {
 	transports transports
 	images     func(target.ID) []settings.Image
 	status     func(target.ID) target.Status
+	busy       func() (done func())
 	fleet      fleet
 	censuses   memo.Memo[censusKey, *census]
 	findings   memo.Memo[censusKey, *sync.Map] // occupant to finding
@@ -69,10 +72,13 @@ func New(config Config, options Options) *Writer {
 	if options.Status == nil {
 		options.Status = func(target.ID) target.Status { return target.Status{} }
 	}
+	if options.Busy == nil {
+		options.Busy = func() func() { return func() {} }
+	}
 	return &Writer{
 		keyring: keyring{file: config.CredentialsFile},
 		owners:  owner.Finder{Client: options.Cluster, ArgoNamespace: cmp.Or(config.ArgoNamespace, "argocd")},
-		images:  options.Images, status: options.Status, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		images:  options.Images, status: options.Status, busy: options.Busy, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		api: semaphore.NewWeighted(apiWidth), repositories: map[string]*repository{},
 		operations: promauto.With(options.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "skeg_git_operations_total", Help: "Fetches from and pushes to Git repositories.",
@@ -108,6 +114,7 @@ func (w *Writer) count(operation string, err error) {
 
 // Check finds the repository, the credential and the place to edit, and writes nothing.
 func (w *Writer) Check(ctx context.Context, change provider.Change) error {
+	defer w.busy()()
 	routes, err := w.routes(ctx, change)
 	if err == nil {
 		_, err = w.choose(ctx, routes)
@@ -148,6 +155,7 @@ func (w *Writer) choose(ctx context.Context, sources [][]*route) (*route, error)
 
 // Apply commits the change or proposes it. If Git has it already, nothing is pushed.
 func (w *Writer) Apply(ctx context.Context, change provider.Change) (provider.Result, error) {
+	defer w.busy()()
 	routes, err := w.routes(ctx, change)
 	if err != nil {
 		return provider.Result{}, err
