@@ -54,6 +54,10 @@ type Writer interface {
 	Apply(ctx context.Context, change Change) (Result, error)
 }
 
+// FullBatch is how many writes may wait for one another, as those that share a push to Git do. Each
+// holds a goroutine and its decision. A Writer that has so many waits for no more, as few can come.
+const FullBatch = 4096
+
 // Proposer is a Writer whose changes may wait for a review.
 type Proposer interface {
 	// Review reports on change.Pending: Proposed while it is open, Committed

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/target"
+	"github.com/skeg-sh/skeg/provider"
 )
 
 const (
@@ -11,9 +12,8 @@ const (
 	seats = 192
 	// seatTime is how long a pass may keep its seat. After that it goes on without one.
 	seatTime = time.Second
-	// standingRoom bounds the writes to Git that wait for their push without a seat. Each holds
-	// its goroutine, but every further push has to search the whole repository again.
-	standingRoom = 4096
+	// standingRoom bounds the writes to Git that wait for their push without a seat.
+	standingRoom = provider.FullBatch
 )
 
 // Wake asks for a pass, ahead of routine ones. It does not block.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skeg-sh/skeg/internal/settings"
+	"github.com/skeg-sh/skeg/provider"
 	"github.com/skeg-sh/skeg/provider/git/internal/memo"
 	"github.com/skeg-sh/skeg/provider/git/locate"
 	"github.com/skeg-sh/skeg/provider/git/remote"
@@ -221,7 +222,12 @@ func (q *repository) run() {
 	}
 }
 
-// gather takes what is waiting once the burst is over. If there is nothing, the queue stops.
+// filling reports whether more changes are likely to join those that wait. The caller holds q.mu.
+func (q *repository) filling() bool {
+	return len(q.waiting) > 0 && len(q.waiting) < provider.FullBatch && (q.checking > 0 || time.Since(q.stirred) < quiet)
+}
+
+// gather takes what is waiting once the burst is over or fills a batch. If there is nothing, the queue stops.
 func (q *repository) gather() []*job {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -229,7 +235,7 @@ func (q *repository) gather() []*job {
 		close(q.landing)
 		q.landing, q.stirred = nil, time.Now()
 	}
-	for began := time.Now(); len(q.waiting) > 0 && time.Since(began) < q.patience() && (q.checking > 0 || time.Since(q.stirred) < quiet); {
+	for began := time.Now(); q.filling() && time.Since(began) < q.patience(); {
 		q.mu.Unlock()
 		time.Sleep(quiet / 5)
 		q.mu.Lock()

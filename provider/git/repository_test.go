@@ -2,6 +2,7 @@ package git
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,6 +70,19 @@ func TestABurstIsAwaitedForLongerAmongMoreTargets(t *testing.T) {
 				if q.gather(); time.Since(began) != want {
 					t.Errorf("among %d targets, with %d checks under way, a change waited %s, want %s", live, checking, time.Since(began), want)
 				}
+			}
+		})
+	}
+}
+
+func TestAFullBatchWaitsForNoMore(t *testing.T) {
+	one := &job{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{}}}}}
+	for size, want := range map[int]time.Duration{provider.FullBatch - 1: leastPatience, provider.FullBatch: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			q := &repository{writer: &Writer{}, waiting: slices.Repeat([]*job{one}, size), stirred: began, checking: 1}
+			if taken := len(q.gather()); taken != size || time.Since(began) != want {
+				t.Errorf("%d of %d changes were taken after %s, want all after %s", taken, size, time.Since(began), want)
 			}
 		})
 	}
