@@ -12,8 +12,6 @@ const (
 	seats = 192
 	// seatTime is how long a pass may keep its seat. After that it goes on without one.
 	seatTime = time.Second
-	// standingRoom bounds the writes to Git that wait for their push without a seat.
-	standingRoom = provider.FullBatch
 )
 
 // Wake asks for a pass, ahead of routine ones. It does not block.
@@ -108,7 +106,7 @@ func (e *Engine) launch(en *entry) {
 func (e *Engine) stand(en *entry) (done func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.standing++; e.standing <= standingRoom && en.unseat != nil {
+	if e.standing++; e.standing <= provider.FullBatch && en.unseat != nil {
 		en.unseat()
 	}
 	return func() {

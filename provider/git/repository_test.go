@@ -29,6 +29,10 @@ func TestABusyRepositoryLetsItsIdleBranchesGo(t *testing.T) {
 	})
 }
 
+func jobWith(with settings.Git) *job {
+	return &job{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{Git: with}}}}}
+}
+
 func TestProposalsPastTheLimitWaitForTheNextPush(t *testing.T) {
 	q := &repository{writer: &Writer{}}
 	for i := range 260 {
@@ -36,7 +40,7 @@ func TestProposalsPastTheLimitWaitForTheNextPush(t *testing.T) {
 		if i >= 257 {
 			with.WriteBack = settings.Commit
 		}
-		q.waiting = append(q.waiting, &job{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{Git: with}}}}})
+		q.waiting = append(q.waiting, jobWith(with))
 	}
 	if first, second, third := len(q.gather()), len(q.gather()), len(q.gather()); first != 253 || second != 7 || third != 0 {
 		t.Errorf("pushes of %d, %d and %d", first, second, third)
@@ -65,7 +69,7 @@ func TestABurstIsAwaitedForLongerAmongMoreTargets(t *testing.T) {
 			}
 			for checking, want := range []time.Duration{quiet, want} {
 				began := time.Now()
-				q.waiting, q.stirred = []*job{{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{}}}}}}, began
+				q.waiting, q.stirred = []*job{jobWith(settings.Git{})}, began
 				q.checking = checking
 				if q.gather(); time.Since(began) != want {
 					t.Errorf("among %d targets, with %d checks under way, a change waited %s, want %s", live, checking, time.Since(began), want)
@@ -76,7 +80,7 @@ func TestABurstIsAwaitedForLongerAmongMoreTargets(t *testing.T) {
 }
 
 func TestAFullBatchWaitsForNoMore(t *testing.T) {
-	one := &job{route: &route{change: provider.Change{Target: &target.Target{Settings: &settings.Settings{}}}}}
+	one := jobWith(settings.Git{})
 	for size, want := range map[int]time.Duration{provider.FullBatch - 1: leastPatience, provider.FullBatch: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
