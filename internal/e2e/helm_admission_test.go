@@ -19,7 +19,7 @@ import (
 	"github.com/skeg-sh/skeg/internal/sandbox"
 )
 
-// helmAdmit has the API server ask before each update of the namespace's Deployments. A status refuses it.
+// helmAdmit has the API server ask before it updates a Deployment or creates a Secret in the namespace. A status refuses it.
 func helmAdmit(e *sandbox.Env, judge func(*reviewv1.AdmissionRequest) *metav1.Status) {
 	var asked atomic.Bool
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -35,10 +35,14 @@ func helmAdmit(e *sandbox.Env, judge func(*reviewv1.AdmissionRequest) *metav1.St
 	_, err := webhooks.Create(e.T.Context(), &admissionv1.ValidatingWebhookConfiguration{Name: e.NS, Webhooks: []admissionv1.ValidatingWebhook{{
 		Name: "judge.example.com", SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
 		ClientConfig:      admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
+		TimeoutSeconds:    new(int32(30)), // the most allowed: a judge may hold a request
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: e.NS}},
 		Rules: []admissionv1.RuleWithOperations{{
 			Operations: []admissionv1.OperationType{admissionv1.Update},
 			APIGroups:  []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"},
+		}, {
+			Operations: []admissionv1.OperationType{admissionv1.Create},
+			APIGroups:  []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"},
 		}},
 	}}}, metav1.CreateOptions{})
 	e.Check(err)

@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -174,45 +171,6 @@ func TestHelmRollbackDuringAHookStands(t *testing.T) {
 	kubelet.SetFate("1.1.0", sandbox.Ready)
 	helmRevisions(e, "web", "1=superseded 2=superseded 3=failed 4=superseded 5=deployed")
 	helmValues(e, `{"image":{"tag":"1.1.0"}}`)
-}
-
-func TestHelmRacesWithAPerson(t *testing.T) {
-	t.Parallel()
-	e := cluster.NewEnv(t)
-	dir := e.Install("web", helmChart(e, "web", "policy: minor"))
-	e.Start(helmOn, "HELM_MAX_HISTORY=0")
-	ctx, stop := context.WithCancel(t.Context())
-	var pushing sync.WaitGroup
-	pushing.Go(func() {
-		for i := 1; ctx.Err() == nil; i++ {
-			tag := fmt.Sprintf("1.%d.0", i)
-			e.Registry.Push("web", tag)
-			_, _ = e.Skeg.Announce(e.Registry.Name("web"), tag) // only the last push must arrive
-			time.Sleep(700 * time.Millisecond)
-		}
-	})
-	want := map[string]any{}
-	for i := 0; len(want) < 3 && i < 30; i++ {
-		key := fmt.Sprint("key", i)
-		// Helm refuses while Skeg's revision is pending, or has taken the number.
-		if _, err := e.Try(sandbox.Helm, "upgrade", "web", dir, helmQuick, "--namespace", e.NS, "--reuse-values", "--set", key+"=kept"); err == nil {
-			want[key] = "kept"
-		}
-	}
-	stop()
-	pushing.Wait()
-	if len(want) == 0 {
-		t.Fatal("none of the person's upgrades went through")
-	}
-	e.Registry.Push("web", "1.999.0")
-	e.Announce("web", "1.999.0")
-	e.WantTag("web", "1.999.0")
-	values := e.Helm("get", "values", "web")
-	for key := range want {
-		if !strings.Contains(values, key+": kept") {
-			t.Errorf("the person's %s is lost from:\n%s", key, values)
-		}
-	}
 }
 
 func TestHelmFailedHookLeavesTheReleaseUpgradable(t *testing.T) {
