@@ -13,14 +13,18 @@ import (
 	"github.com/skeg-sh/skeg/internal/sandbox"
 )
 
-// helmPersonSets begins a person's upgrade of web, which adds one value. The channel has its outcome.
-func helmPersonSets(e *sandbox.Env, dir, key string) <-chan error {
+// helmPersonUpgrades begins a person's upgrade of web. The channel has its outcome.
+func helmPersonUpgrades(e *sandbox.Env, dir string, flags ...string) <-chan error {
 	done := make(chan error, 1)
 	go func() {
-		_, err := e.Try(sandbox.Helm, "upgrade", "web", dir, helmQuick, "--namespace", e.NS, "--reuse-values", "--set", key+"=kept")
+		_, err := e.Try(sandbox.Helm, append([]string{"upgrade", "web", dir, helmQuick, "--namespace", e.NS}, flags...)...)
 		done <- err
 	}()
 	return done
+}
+
+func helmPersonSets(e *sandbox.Env, dir, key string) <-chan error {
+	return helmPersonUpgrades(e, dir, "--reuse-values", "--set", key+"=kept")
 }
 
 // helmOvertake lets first run until it creates a revision's record, and holds that request until second is done.

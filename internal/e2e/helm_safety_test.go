@@ -140,11 +140,7 @@ func TestHelmWaitsForAPerson(t *testing.T) {
 	helmRevisions(e, "web", "1=superseded 2=deployed")
 
 	// The person's revision inherits the labels of Skeg's.
-	done := make(chan error)
-	go func() {
-		_, err := e.Try(sandbox.Helm, "upgrade", "web", dir, helmQuick, "--namespace", e.NS, "--set", "image.tag=1.1.5,mine=kept")
-		done <- err
-	}()
+	done := helmPersonUpgrades(e, dir, "--set", "image.tag=1.1.5,mine=kept")
 	helmJobRuns(e, "migrate", "1.1.5")
 	e.Registry.Push("web", "1.2.0")
 	e.KeepsTag("web", "1.1.0")
